@@ -1,0 +1,102 @@
+"""Checks of arrays and arguments. Each error names the argument and the cause."""
+
+import numbers
+import sys
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+
+class NonFiniteError(ValueError):
+    """A summary met NaN or infinity. The estimator then finds the row and applies its policy."""
+
+
+def as_numbers(values: Any, name: str) -> NDArray[Any]:
+    """Return `values` as an array of real numbers, without a copy if it already is one."""
+    if type(values) is not np.ndarray:
+        values = _as_array(values, name)
+    kind = values.dtype.kind
+    if kind in "fiub":
+        return values
+    if kind == "c" or (kind == "O" and any(isinstance(x, complex) for x in values.flat)):
+        raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
+    if kind in "UST" or (kind == "O" and any(isinstance(x, str | bytes) for x in values.flat)):
+        raise ValueError(f"{name} holds text; convert it to numbers first.")
+    if kind != "O":
+        raise ValueError(f"{name} has dtype {values.dtype}; convert it to numbers first.")
+    try:
+        return values.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise type(error)(f"{name} holds something that is not a number: {error}") from error
+
+
+def _as_array(values: Any, name: str) -> NDArray[Any]:
+    sparse = sys.modules.get("scipy.sparse")
+    if sparse is not None and sparse.issparse(values):
+        raise TypeError(f"{name} is sparse, and dense data is required: use {name}.toarray().")
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.nan, as_numbers(values.data, name))
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from error
+
+
+def as_rows(values: Any, name: str = "X") -> NDArray[Any]:
+    """Return a real array of shape (rows, columns); a 1-D array is one column."""
+    array = as_numbers(values, name)
+    if array.ndim > 2:
+        raise ValueError(f"{name} must be (n_samples, n_features), but has shape {array.shape}.")
+    if array.ndim < 2:
+        return array.reshape(-1, 1)
+    if array.shape[1] == 0:
+        raise ValueError(
+            f"{name} is empty: 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
+        )
+    return array
+
+
+def as_weights(values: Any, rows: int, name: str = "sample_weight") -> Floats:
+    """Return one float per row. NaN and infinity are left to the caller's policy."""
+    weights = as_numbers(values, name).astype(np.float64, copy=False)
+    if weights.ndim == 0:
+        weights = np.full(rows, weights)
+    if weights.shape != (rows,):
+        raise ValueError(f"{name} has shape {weights.shape}, but X has {rows} rows.")
+    if (negative := weights < 0).any():
+        row = int(negative.argmax())
+        raise ValueError(f"{name} is negative in row {row}: {weights[row]}.")
+    return weights
+
+
+def check_choice(value: Any, name: str, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def check_count(value: Any, name: str, least: int = 0) -> int:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or value < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}.")
+    return int(value)
+
+
+def check_real(value: Any, name: str, low: float, high: float) -> float:
+    """Return `value`, which must lie in [low, high)."""
+    if not isinstance(value, float | numbers.Real) or not low <= float(value) < high:
+        raise ValueError(f"{name} must be a number in [{low:g}, {high:g}), got {value!r}.")
+    return float(value)
+
+
+def as_generator(random_state: Any) -> np.random.Generator:
+    """Accept None, a seed, a `Generator` or a legacy `RandomState`, which is advanced."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31, size=4)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"random_state is no seed or generator: {error}") from error

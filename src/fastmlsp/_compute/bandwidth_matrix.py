@@ -1,0 +1,63 @@
+"""A bandwidth matrix H, factored so that no unit of measure can overflow it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from fastmlsp._checks import Floats
+from fastmlsp._kernels.triangular import cholesky
+
+
+def powers_of_two(values: Floats) -> Floats:
+    """Units near `values` that divide without rounding."""
+    return np.ldexp(0.5, np.frexp(values)[1])
+
+
+@dataclass(frozen=True)
+class Bandwidth:
+    """H = F Fᵀ."""
+
+    widths: Floats
+    """√diag H."""
+    factor: Floats | None = None
+    """The lower triangular F; None where H is diagonal."""
+
+    @classmethod
+    def from_correlation(cls, widths: Floats, correlation: Floats) -> Bandwidth:
+        """Raises `LinAlgError` unless `correlation` is positive definite."""
+        lower = np.array(correlation, order="C")
+        if cholesky(lower) < len(lower):
+            raise np.linalg.LinAlgError("The matrix is not positive definite.")
+        diagonal = np.count_nonzero(lower) == len(lower)
+        return cls(widths, None if diagonal else lower * widths[:, None])
+
+    def scaled(self, by: float) -> Bandwidth:
+        return Bandwidth(self.widths * by, None if self.factor is None else self.factor * by)
+
+    def correlation(self) -> Floats:
+        if self.factor is None:
+            return np.eye(len(self.widths))
+        lower = self.factor / self.widths[:, None]
+        return lower @ lower.T
+
+    def matrix(self) -> Floats:
+        return np.diag(self.widths**2) if self.factor is None else self.factor @ self.factor.T
+
+    def log_volume(self) -> float:
+        """log det F."""
+        diagonal = self.widths if self.factor is None else self.factor.diagonal()
+        return math.fsum(map(math.log, diagonal.tolist()))
+
+    def whiten(self, rows: Floats) -> Floats:
+        """Map rows from data units to bandwidth units."""
+        if self.factor is None:
+            return rows / self.widths
+        return solve_triangular(self.factor, rows.T, lower=True, check_finite=False).T
+
+    def colour(self, whitened: Floats) -> Floats:
+        """Map rows from bandwidth units to data units."""
+        return whitened * self.widths if self.factor is None else whitened @ self.factor.T

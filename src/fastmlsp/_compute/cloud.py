@@ -1,0 +1,96 @@
+"""Weighted samples and the change of coordinates that gives their kernel radius one."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmlsp._checks import Floats, Indices
+from fastmlsp._compute import pool
+from fastmlsp._compute.bandwidth_matrix import Bandwidth
+from fastmlsp._compute.buffers import aligned
+from fastmlsp._kernels.panels import PANEL, Frame, Panels, whiten
+from fastmlsp._kernels.profiles import Profile
+
+_VALUES_PER_TASK = 1 << 17
+_CENTRE_SAMPLE = 255
+
+
+def as_block(rows: NDArray[Any]) -> Floats:
+    """The one array type that kernels take rows in, so that each is compiled once."""
+    block = np.ascontiguousarray(rows, dtype=np.float64).view()
+    block.flags.writeable = False
+    return block
+
+
+class Cloud:
+    """The terms of Σᵢ weights[i] · k(F⁻¹(q - points[i])), with k(0) = 1.
+
+    `weights` are positive and at most one; None stands for ones.
+    """
+
+    def __init__(
+        self,
+        points: Floats,
+        weights: Floats | None,
+        bandwidth: Bandwidth,
+        profile: Profile,
+        centre: Floats | None = None,
+    ) -> None:
+        self.points, self.weights = as_block(points), weights
+        self.bandwidth, self.profile = bandwidth, profile
+        self.size, self.columns = points.shape
+        if centre is None:
+            # Rounding grows with the distance from the centre, so it must ignore outliers.
+            some = np.sort(points[:: self.size // _CENTRE_SAMPLE + 1], axis=0)
+            centre = some[len(some) // 2]
+        factor = bandwidth.widths[:, None] if bandwidth.factor is None else bandwidth.factor
+        self.frame = Frame(centre, np.ascontiguousarray(factor), profile.scale)
+
+    def amplification(self) -> float:
+        """How much a correlated bandwidth magnifies the rounding of a coordinate."""
+        if self.bandwidth.factor is None:
+            return 1.0
+        return float((self.bandwidth.widths / self.bandwidth.factor.diagonal()).max())
+
+    def query_panels(self, queries: Floats, *, split: bool = False) -> Panels:
+        """Whiten `queries`; their `weight` is the squared distance from the centre."""
+        return self._panels(queries, None, split, aligned((-(-len(queries) // PANEL), PANEL)))
+
+    def sample_panels(self, order: Indices | None = None, *, split: bool = False) -> Panels:
+        """Whiten the samples, all or those in `order`, where ~i is padding at sample i."""
+        rows = None if order is None else np.where(order < 0, ~order, order)
+        high, low, _ = self._panels(self.points, rows, split, None)
+        return Panels(high, low, self.weight_panels(order))
+
+    def weight_panels(self, order: Indices | None = None) -> Floats:
+        """The weights in the form that the profile wants, with none on the padding."""
+        count = self.size if order is None else len(order)
+        compact = self.profile.is_compact
+        weight = aligned((-(-count // PANEL), PANEL), zeroed=True)
+        flat = weight.reshape(-1)
+        if self.weights is not None:
+            weights = self.weights if order is None else self.weights[order]
+            with np.errstate(divide="ignore"):
+                flat[:count] = weights if compact else -np.log2(weights)
+        elif compact:
+            flat[:count] = 1.0
+        nothing = 0.0 if compact else math.inf
+        flat[count:] = nothing
+        if order is not None:
+            flat[:count][order < 0] = nothing
+        return weight
+
+    def _panels(
+        self, points: Floats, rows: Indices | None, split: bool, norms: Floats | None
+    ) -> Panels:
+        shape = (-(-len(points if rows is None else rows) // PANEL), self.columns, PANEL)
+        high, low = aligned(shape), aligned(shape) if split else None
+        pool.run(
+            lambda span: whiten(points, rows, self.frame, high, low, norms, *span),
+            pool.spans(shape[0], _VALUES_PER_TASK // (self.columns * PANEL)),
+        )
+        return Panels(high, low, norms)

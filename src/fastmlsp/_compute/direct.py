@@ -1,0 +1,68 @@
+"""Kernel sums over all pairs."""
+
+import numpy as np
+
+from fastmlsp._checks import Floats, Indices
+from fastmlsp._compute import pool
+from fastmlsp._compute.cloud import Cloud
+from fastmlsp._compute.pairwise import ROUNDING, Form, PairwiseSum
+from fastmlsp._kernels.pair_sums import Sums, add_all_pairs, merge_logs
+from fastmlsp._kernels.panels import PANEL, Panels
+from fastmlsp._kernels.profiles import ExpandedGaussian
+
+_SLAB_VALUES = 1 << 19
+_PARTIAL_SUMS = 1 << 20
+_TASK_OPERATIONS = 1 << 25
+_LEAST_TASK_QUERIES = 128  # Enough to pay for bringing a slab into the cache.
+_OPERATIONS_PER_TERM = 10
+
+
+class DirectSum(PairwiseSum):
+    """Tasks pair a slab of samples with a block of queries, so either alone fills the pool."""
+
+    can_expand = True
+
+    def __init__(self, cloud: Cloud, rounding: float = ROUNDING) -> None:
+        super().__init__(cloud, rounding)
+        self._samples: dict[Form, Panels] = {}
+        self._slabs = pool.spans(-(-cloud.size // PANEL), _SLAB_VALUES // (cloud.columns * PANEL))
+        self.most_queries = min(self.most_queries, _PARTIAL_SUMS // len(self._slabs))
+
+    def _panels(self, form: Form) -> Panels:
+        if form not in self._samples:
+            if form == Form.EXPANDED:
+                high, _, norms = self.cloud.query_panels(self.cloud.points)
+                self._samples[form] = Panels(high, None, norms + self.cloud.weight_panels())
+            else:
+                self._samples[form] = self.cloud.sample_panels(split=form == Form.SPLIT)
+        return self._samples[form]
+
+    def _add(
+        self, form: Form, queries: Panels, skip: Indices | None, offset: float, out: Floats
+    ) -> None:
+        samples, profile, slabs = self._panels(form), self.cloud.profile, self._slabs
+        total = np.empty((len(slabs), len(out)))
+        shift = None if profile.is_compact else np.empty(total.shape)
+        norms = np.zeros(len(out))
+        if form == Form.EXPANDED:
+            profile, norms = ExpandedGaussian(), queries.weight.reshape(-1)
+            queries.high[...] *= -2.0
+
+        def add(task: tuple[int, tuple[int, int]]) -> None:
+            slab, (begin, end) = task
+            # Private sums, or threads would fight over cache lines.
+            sums = Sums(
+                np.zeros(end - begin),
+                None if shift is None else -norms[begin:end],
+                None if skip is None else skip[begin:end],
+            )
+            add_all_pairs(profile, samples, *slabs[slab], queries.after(begin), sums)
+            total[slab, begin:end] = sums.total
+            if shift is not None:
+                shift[slab, begin:end] = sums.shift + norms[begin:end]
+
+        per_query = slabs[0][1] * PANEL * (self.cloud.columns + _OPERATIONS_PER_TERM)
+        longest = max(_LEAST_TASK_QUERIES, _TASK_OPERATIONS // per_query)
+        blocks = pool.spans(len(out), longest, PANEL)
+        pool.run(add, [(slab, block) for slab in range(len(slabs)) for block in blocks])
+        merge_logs(total, shift, offset, out)

@@ -1,0 +1,109 @@
+"""What the methods that sum pairs share: choosing how precisely to form each distance."""
+
+from __future__ import annotations
+
+import enum
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmlsp._checks import Floats, Indices
+from fastmlsp._compute import pool
+from fastmlsp._compute.cloud import Cloud, as_block
+from fastmlsp._kernels.panels import Panels
+from fastmlsp._kernels.profiles import Gaussian
+
+ROUNDING = 5e-13
+"""The error in a log-density that forming distances may always cause."""
+
+_EPSILON = 2.0**-53
+_NEAR = 4.0  # The scaled distance within which the terms that matter usually lie.
+_REMOTE = 1e100
+_EXPAND_FROM_COLUMNS = 4
+_WAVE_VALUES = 1 << 20
+
+
+class Form(enum.IntEnum):
+    """Ways to form a distance. Each holds farther from the centre than the one before."""
+
+    EXPANDED = 0  # |x|² - 2 x·q + |q|²
+    PLAIN = 1  # |x - q|²
+    SPLIT = 2  # The same, with x and q in two floats each.
+    REMOTE = 3  # Not finite, or so far out that whitening would overflow.
+
+
+class PairwiseSum:
+    """Log-sums over a cloud, to `rounding`. Subclasses say which pairs are visited."""
+
+    can_expand = False
+    most_queries = 1 << 16
+
+    def __init__(self, cloud: Cloud, rounding: float = ROUNDING) -> None:
+        self.cloud = cloud
+        # Whitening errs by an ulp of a coordinate, not of a distance. Near the edge of a compact
+        # kernel no such error is small.
+        ulps = 0.0 if cloud.profile.is_compact else rounding / (_EPSILON * cloud.amplification())
+        plain = ulps / (10 * _NEAR)
+        expanded = 0.0
+        gaussian = isinstance(cloud.profile, Gaussian)
+        if self.can_expand and gaussian and cloud.columns >= _EXPAND_FROM_COLUMNS:
+            expanded = min(plain, max(0.0, math.sqrt(ulps / (2 + cloud.columns**0.5)) - _NEAR))
+        self._limits = (expanded**2, plain**2, _REMOTE**2)
+
+    def log_sums(
+        self, queries: NDArray[Any], skip: Indices | None = None, offset: float = 0.0
+    ) -> Floats:
+        """Return `offset` + log Σ at each query, leaving out sample `skip[i]` at query i."""
+        out = np.empty(len(queries))
+        wave = max(64, min(self.most_queries, _WAVE_VALUES // self.cloud.columns))
+        for start, stop in pool.spans(len(queries), wave):
+            left_out = None if skip is None else skip[start:stop]
+            self._wave(as_block(queries[start:stop]), left_out, offset, out[start:stop])
+        return out
+
+    def _wave(self, queries: Floats, skip: Indices | None, offset: float, out: Floats) -> None:
+        panels = self.cloud.query_panels(queries, split=self.cloud.profile.is_compact)
+        norms = panels.weight.reshape(-1)[: len(queries)]
+        farthest = norms.max()
+        form = Form(sum(farthest >= limit for limit in self._limits))
+        if form == Form.EXPANDED or self._limits[form - 1] <= norms.min():
+            if form == Form.REMOTE:
+                out[:] = self._remote(queries, skip) + offset
+                return
+            if form == Form.SPLIT and panels.low is None:
+                panels = self.cloud.query_panels(queries, split=True)
+            self._add(form, panels, skip, offset, out)
+            return
+        outer = norms >= self._limits[form - 1]
+        for group in (outer, ~outer):
+            out[group] = self.log_sums(
+                queries[group], None if skip is None else skip[group], offset
+            )
+
+    def _add(
+        self, form: Form, queries: Panels, skip: Indices | None, offset: float, out: Floats
+    ) -> None:
+        raise NotImplementedError
+
+    def _remote(self, queries: Floats, skip: Indices | None) -> Floats:
+        """Move the centre to each query in turn; if nothing is near, the nearest sample decides."""
+        cloud = self.cloud
+        out = np.where(np.isnan(queries).any(axis=1), math.nan, -math.inf)
+        for row in np.flatnonzero(np.isfinite(queries).all(axis=1)):
+            left_out = None if skip is None else skip[row : row + 1]
+            with np.errstate(over="ignore", invalid="ignore"):
+                whitened = cloud.bandwidth.whiten(cloud.points / 2 - queries[row] / 2)
+                distances = 2 * np.hypot.reduce(np.abs(whitened), axis=1)
+            if left_out is not None:
+                distances[left_out[left_out >= 0]] = math.inf
+            nearest = float(np.fmin.reduce(distances, initial=math.inf))
+            if nearest < _REMOTE:
+                moved = Cloud(
+                    cloud.points, cloud.weights, cloud.bandwidth, cloud.profile, queries[row].copy()
+                )
+                out[row] = type(self)(moved).log_sums(queries[row : row + 1], left_out)[0]
+            else:
+                out[row] = cloud.profile.far_log_height(nearest)
+        return out

@@ -1,0 +1,1 @@
+"""Numba functions: arrays and scalars in, arrays out."""

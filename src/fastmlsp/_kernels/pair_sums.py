@@ -1,0 +1,142 @@
+"""Sums of a density kernel over pairs of samples and queries.
+
+A query's sum is kept as `total * 2**-shift`. Terms are first added at the shift that the query
+already has, which nearly always works; only a total that leaves the safe range pays for finding
+a better one. So far tails are exact without a pass for the maximum in the usual case.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmlsp._kernels.jit import inline, kernel
+from fastmlsp._kernels.panels import PANEL, PANEL_REGISTERS, Panels, panel_of
+from fastmlsp._kernels.profiles import add_exp2, finish, start, step
+from fastmlsp._kernels.tile import column, full, lane_numbers, load, minimum, row_minima, row_sums
+
+QUERY_ROWS = 4
+"""Queries that share each load of samples."""
+
+_SAFE = 2.0**500
+_CHUNK_BYTES = 1 << 17  # Stays in the L2 cache of any CPU while the queries pass over it.
+_CHUNK_PANELS = 256  # Bounds the length of a serial sum, and so its rounding.
+
+
+class Sums(NamedTuple):
+    """The running sum of each query."""
+
+    total: Any
+    shift: Any  # None for the compact kernels, whose terms do not underflow.
+    skip: Any  # The place of a sample that each query leaves out, or None.
+
+
+@inline
+def _energies(
+    profile: Any, samples: Panels, panel: int, queries: Panels, query: int, skip: Any, shape: Any
+) -> Any:
+    """The energies between one panel and as many queries as the tile `shape` has rows."""
+    group, lane = np.uint64(query) // PANEL, np.uint64(query) % PANEL
+    weight = load(samples.weight, (panel, 0), shape)
+    total = start(profile, weight, shape)
+    for k in range(samples.high.shape[1]):
+        x, q = (panel, k, 0), (group, k, lane)
+        total = step(
+            profile, total, load(samples.high, x, shape), column(queries.high, q, shape),
+            load(samples.low, x, shape), column(queries.low, q, shape),
+        )  # fmt: skip
+    lanes = lane_numbers(shape)
+    if skip is None:
+        return finish(profile, total, weight, lanes, None)
+    return finish(profile, total, weight, lanes, column(skip, query, shape) - panel * PANEL)
+
+
+@inline
+def _shifted_sums(
+    profile: Any, samples: Panels, first: int, last: int, queries: Panels, query: int,
+    skip: Any, shift: Any, shape: Any,
+) -> Any:  # fmt: skip
+    total = shape
+    if shift is None:
+        for panel in range(first, last):
+            total += _energies(profile, samples, panel, queries, query, skip, shape)
+        return row_sums(total)
+    shifts = column(shift, query, shape)
+    energy = _energies(profile, samples, first, queries, query, skip, shape)
+    for panel in range(first + 1, last):
+        # Running one panel ahead halves the chain of dependent instructions in flight.
+        ahead = _energies(profile, samples, panel, queries, query, skip, shape)
+        total, energy = add_exp2(total, shifts - energy), ahead
+    return row_sums(add_exp2(total, shifts - energy))
+
+
+@inline
+def _settle(
+    profile: Any, samples: Panels, first: int, last: int, queries: Panels, query: int,
+    sums: Sums, shift: Any, part: float,
+) -> None:  # fmt: skip
+    """Add `part`, a query's sum over panels `first:last`, redoing it if the shift did not suit."""
+    total = sums.total[query] + part
+    if shift is not None and not 1 / _SAFE < total < _SAFE:
+        least = panel_of(math.inf)
+        for panel in range(first, last):
+            energy = _energies(profile, samples, panel, queries, query, sums.skip, least)
+            least = minimum(energy, least)
+        better = row_minima(least)[0]
+        if better == math.inf:
+            return
+        total = sums.total[query] * 2.0 ** min(better - shift[query], 0.0)
+        shift[query] = better
+        total += _shifted_sums(
+            profile, samples, first, last, queries, query, sums.skip, shift, panel_of(0.0)
+        )[0]
+    sums.total[query] = total
+
+
+@inline
+def add_panels(
+    profile: Any, samples: Panels, first: int, last: int, queries: Panels, query: int,
+    sums: Sums, shape: Any,
+) -> None:  # fmt: skip
+    """Add panels `first:last` to the sums of as many queries as the zero tile `shape` has rows."""
+    parts = _shifted_sums(
+        profile, samples, first, last, queries, query, sums.skip, sums.shift, shape
+    )
+    for row in range(len(parts)):
+        _settle(profile, samples, first, last, queries, query + row, sums, sums.shift, parts[row])
+
+
+@kernel
+def add_all_pairs(
+    profile: Any, samples: Panels, first: int, last: int, queries: Panels, sums: Sums
+) -> None:
+    """Add sample panels `first:last` to the sums, which are those of the first queries."""
+    end = len(sums.total)
+    chunk = max(1, min(_CHUNK_PANELS, _CHUNK_BYTES // samples.high.strides[0]))
+    tiled = end - end % QUERY_ROWS
+    for low in range(first, last, chunk):
+        high = min(low + chunk, last)
+        for query in range(0, tiled, QUERY_ROWS):
+            shape = full(0.0, QUERY_ROWS, PANEL_REGISTERS)
+            add_panels(profile, samples, low, high, queries, query, sums, shape)
+        for query in range(tiled, end):
+            add_panels(profile, samples, low, high, queries, query, sums, panel_of(0.0))
+
+
+@kernel
+def merge_logs(total: Any, shift: Any, offset: float, out: Any) -> None:
+    """Write `offset` plus the natural logarithm of each query's sums over axis 0."""
+    for query in range(len(out)):
+        least = 0.0
+        if shift is not None:
+            least = math.inf
+            for part in range(len(total)):
+                if total[part, query] > 0.0:
+                    least = min(least, shift[part, query])
+        whole = 0.0
+        for part in range(len(total)):
+            if shift is None or shift[part, query] == least:
+                whole += total[part, query]
+            elif total[part, query] > 0.0:
+                whole += 2.0 ** (np.log2(total[part, query]) + (least - shift[part, query]))
+        out[query] = np.log(whole) - least * math.log(2.0) + offset

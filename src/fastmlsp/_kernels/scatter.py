@@ -1,0 +1,207 @@
+"""Centred moments in one read of the data.
+
+Rows are centred, a block at a time, into a buffer that stays in cache, and a register tile
+multiplies the buffer by itself. The centre is a guess from a few rows. Its error comes out of the
+sums exactly, and in the rare case that this cancels, the rows are read again about their mean.
+"""
+
+from typing import Any, NamedTuple
+
+from numpy import uint64 as unsigned
+
+from fastmlsp._kernels.exact import two_sum
+from fastmlsp._kernels.host import LANES, REGISTERS
+from fastmlsp._kernels.jit import inline, kernel
+from fastmlsp._kernels.tile import add_to, column, full, load, load_first, mul_add, prefetch, store
+
+TILE_ROWS = 8 if REGISTERS == 32 else 4
+_GUESS_ROWS = 16
+_ATTEMPTS = 3
+_ROWS_AHEAD = 32
+
+
+class Groups(NamedTuple):
+    """The moments of each group of rows."""
+
+    weight: Any  # (groups,)
+    mean: Any  # (groups, 2, columns): the sum of two floats.
+    scatter: Any  # (groups, columns, columns), or (groups, 1, columns) for the diagonal alone.
+
+
+class Workspace(NamedTuple):
+    """Narrow rows are packed `fold` to a line of the buffer, to fill a register."""
+
+    centred: Any  # (lines, stride)
+    weighted: Any  # The same times the weights; the same array if there are none.
+    products: Any  # (padded, padded), or (1, padded) for the diagonal alone.
+    vectors: Any  # (2, padded): the centre and the sums, once for each row of a line.
+    fold: int
+
+
+@inline
+def _centre(
+    rows: Any, order: Any, start: int, stop: int, centre: Any, out: Any, pitch: int, fold: int
+) -> None:
+    """Write rows `start:stop` less `centre` to the flat `out`, `pitch` apart."""
+    columns = rows.shape[1]
+    like = full(0.0, 1, 1)
+    if rows.strides[1] != rows.itemsize:
+        for k in range(columns):
+            values, offset, target = rows[:, k], centre[k], out[k:]
+            for i in range(stop - start):
+                row = start + i if order is None else order[start + i]
+                target[unsigned(i * pitch)] = values[unsigned(row)] - offset
+    elif order is None and pitch == columns and rows.strides[0] == columns * rows.itemsize:
+        count, width = (stop - start) * columns, min(fold * columns, LANES)
+        for k in range(0, fold * columns, width):
+            offsets = load(centre, k, like)
+            for at in range(k, count, fold * columns):
+                store(out, at, load_first(rows, (start, at), count - at) - offsets)
+    else:
+        for i in range(stop - start):
+            row = start + i if order is None else order[start + i]
+            ahead = row if order is None else order[min(start + i + _ROWS_AHEAD, len(order) - 1)]
+            for k in range(0, columns, LANES):
+                if order is not None:
+                    prefetch(rows, (ahead, k))
+                values = load_first(rows, (row, k), columns - k)
+                store(out, i * pitch + k, values - load(centre, k, like))
+
+
+@inline
+def _add_tile(work: Workspace, lines: int, i: int, j: int, tile: Any) -> None:
+    for line in range(lines):
+        left = column(work.weighted, (line, i), tile)
+        tile = mul_add(left, load(work.centred, (line, j), tile), tile)
+    add_to(work.products, (i, j), work.products.shape[1], tile)
+
+
+@inline
+def _add_products(work: Workspace, lines: int) -> None:
+    """Add the buffer's column sums, and the lower triangle or diagonal of its products."""
+    height, padded = work.products.shape
+    for j in range(0, padded, LANES):
+        sums = squares = full(0.0, 1, 1)
+        for line in range(lines):
+            weighted = load(work.weighted, (line, j), sums)
+            sums += weighted
+            if height == 1:
+                squares = mul_add(weighted, load(work.centred, (line, j), sums), squares)
+        add_to(work.vectors, (1, j), 0, sums)
+        add_to(work.products, (0, j), 0, squares)
+    for i in range(0, height - 1, TILE_ROWS):
+        end = i + TILE_ROWS
+        for j in range(0, end - LANES, 2 * LANES):
+            _add_tile(work, lines, i, j, full(0.0, TILE_ROWS, 2))
+        if end % (2 * LANES):
+            _add_tile(work, lines, i, end - LANES, full(0.0, TILE_ROWS, 1))
+
+
+@inline
+def _accumulate(
+    rows: Any, weights: Any, order: Any, first: int, last: int, work: Workspace, flat: Any
+) -> float:
+    """Sum rows `first:last` and their products about the workspace's centre; return the weight."""
+    columns, fold, stride = rows.shape[1], work.fold, work.centred.shape[1]
+    pitch, block = stride // fold, (len(work.centred) - 2 * LANES) * fold
+    centred, weighted = flat
+    for k in range(columns, fold * columns):
+        work.vectors[0, k] = work.vectors[0, k - columns]
+    work.vectors[1, :] = 0.0
+    work.products[:, :] = 0.0
+    total = 0.0
+    for start in range(first, last, block):
+        count = min(block, last - start)
+        _centre(rows, order, start, start + count, work.vectors[0], centred, pitch, fold)
+        lines = -(-count // fold)
+        part = float(count)
+        if weights is not None:
+            part, like = 0.0, full(0.0, 1, 1)
+            for i in range(count):
+                weight = weights[start + i if order is None else order[start + i]]
+                part += weight
+                for at in range(i * pitch, i * pitch + columns, LANES):
+                    store(weighted, at, load(centred, at, like) * weight)
+        for at in range(count * pitch, lines * stride):
+            centred[at] = weighted[at] = 0.0
+        total += part
+        _add_products(work, lines)
+    return total
+
+
+@inline
+def _unfold(work: Workspace, total: float, mean: Any, scatter: Any) -> bool:
+    """Turn sums about the centre into moments about the mean; say whether that kept the digits."""
+    columns, accurate = mean.shape[1], True
+    for i in range(columns):
+        moved = 0.0
+        for copy in range(i, work.fold * columns, columns):
+            moved += work.vectors[1, copy]
+        mean[1, i] = moved / total if total > 0.0 else moved
+        for j in range(i if len(scatter) < columns else 0, i + 1):
+            raw = 0.0
+            for copy in range(0, work.fold * columns, columns):
+                raw += work.products[min(copy + i, len(work.products) - 1), copy + j]
+            value = raw - moved * mean[1, j]
+            if j == i:
+                accurate &= not value < raw / 2
+                scatter[min(i, len(scatter) - 1), i] = max(value, 0.0 * value)
+            else:
+                scatter[i, j] = scatter[j, i] = value
+    for i in range(columns):
+        mean[0, i], mean[1, i] = two_sum(work.vectors[0, i], mean[1, i])
+        work.vectors[0, i] = mean[0, i]
+    return accurate
+
+
+@kernel
+def summarise_groups(
+    rows: Any, weights: Any, order: Any, starts: Any, work: Workspace, flat: Any, out: Groups
+) -> None:
+    """Write the moments of `rows[order[starts[g]:starts[g + 1]]]` to `out`, for each group g.
+
+    NaN or infinity in a column makes its mean NaN.
+    """
+    for group in range(len(out.weight)):
+        first, last = starts[group], starts[group + 1]
+        if first == last:
+            continue
+        guesses = range(first, last, (last - first - 1) // _GUESS_ROWS + 1)
+        for k in range(rows.shape[1]):
+            # Averaging differences leaves a constant column exactly zero.
+            origin, moved = float(rows[first if order is None else order[first], k]), 0.0
+            for i in guesses:
+                moved += rows[i if order is None else order[i], k] - origin
+            work.vectors[0, k] = origin + moved / len(guesses)
+        for _ in range(_ATTEMPTS):
+            out.weight[group] = _accumulate(rows, weights, order, first, last, work, flat)
+            if _unfold(work, out.weight[group], out.mean[group], out.scatter[group]):
+                break
+
+
+@kernel
+def merge_groups(into: Groups, places: Any, other: Groups, scale: float) -> None:
+    """Add group g of `other`, its weight times `scale`, to group `places[g]` of `into`."""
+    for group in range(len(places)):
+        place = places[group]
+        ours, theirs = into.weight[place], other.weight[group] * scale
+        if theirs == 0.0:
+            continue
+        total = into.weight[place] = ours + theirs
+        mean, added = into.mean[place], other.mean[group]
+        scatter, columns = into.scatter[place], mean.shape[1]
+        pull = ours * (theirs / total)
+        for i in range(len(scatter)):
+            row, other_row = scatter[i], other.scatter[group, i]
+            gap = (added[0, i] - mean[0, i]) + (added[1, i] - mean[1, i])
+            for j in range(columns):
+                step = (added[0, j] - mean[0, j]) + (added[1, j] - mean[1, j])
+                between = (gap if len(scatter) == columns else step) * step
+                row[j] += other_row[j] * scale + (pull * between if pull else 0.0)
+        # Moving from the heavier mean keeps the rounding of the move small.
+        heavy, light = (mean, added) if ours >= theirs else (added, mean)
+        share = min(ours, theirs) / total
+        for j in range(columns):
+            step = (light[0, j] - heavy[0, j]) + (light[1, j] - heavy[1, j])
+            high, low = two_sum(heavy[0, j], step * share)
+            mean[0, j], mean[1, j] = two_sum(high, low + heavy[1, j])

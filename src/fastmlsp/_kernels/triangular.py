@@ -1,0 +1,34 @@
+"""The Cholesky factor.
+
+LAPACK would do, but from about 64 columns it wakes the BLAS threads, which then spin for tens of
+milliseconds on the cores that the next kernel needs.
+"""
+
+import math
+from typing import Any
+
+from fastmlsp._kernels.jit import inline, kernel
+
+
+@inline
+def _subtract_multiple(row: Any, factor: float, other: Any) -> None:
+    for k in range(len(row)):
+        row[k] -= factor * other[k]
+
+
+@kernel
+def cholesky(matrix: Any) -> int:
+    """Replace `matrix` by its lower factor; return how many leading columns were positive."""
+    for i in range(len(matrix)):
+        row = matrix[i, i:]  # The upper triangle holds the transposed factor meanwhile.
+        for k in range(i):
+            _subtract_multiple(row, matrix[k, i], matrix[k, i:])
+        if not row[0] > 0.0:
+            return i
+        root = math.sqrt(row[0])
+        for j in range(len(row)):
+            row[j] /= root
+    for i in range(len(matrix)):
+        for j in range(i):
+            matrix[i, j], matrix[j, i] = matrix[j, i], 0.0
+    return len(matrix)
