@@ -1,0 +1,1 @@
+"""Summary in, parameters out."""

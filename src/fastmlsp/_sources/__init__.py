@@ -1,0 +1,1 @@
+"""What users pass as data, turned into checked chunks."""

@@ -1,0 +1,1 @@
+"""Mergeable states that rows are folded into."""

@@ -1,0 +1,98 @@
+"""The summary of a kernel density estimate: the samples themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmlsp._checks import Floats, Indices
+from fastmlsp._compute.copying import copy_rows, joined_extent
+
+_SMALL_BATCH_BYTES = 1 << 20
+
+
+class Batch(NamedTuple):
+    """Consecutive input rows. The dropped ones are set aside for leave-one-out scores."""
+
+    points: Floats
+    weights: Floats | None
+    dropped: Floats
+    dropped_at: Indices
+
+    @classmethod
+    def of(cls, points: Floats, weights: Floats | None) -> Batch:
+        return cls(points, weights, points[:0].copy(), np.empty(0, np.int64))
+
+    @classmethod
+    def joined(cls, batches: Sequence[Batch]) -> Batch:
+        if len(batches) == 1:
+            return batches[0]
+        weights = None
+        if any(batch.weights is not None for batch in batches):
+            weights = np.concatenate([batch.weights_or_ones() for batch in batches])
+        starts = np.cumsum([0] + [len(batch.points) + len(batch.dropped) for batch in batches[:-1]])
+        return cls(
+            np.concatenate([batch.points for batch in batches]),
+            weights,
+            np.concatenate([batch.dropped for batch in batches]),
+            np.concatenate([b.dropped_at + at for b, at in zip(batches, starts, strict=True)]),
+        )
+
+    def weights_or_ones(self) -> Floats:
+        return np.ones(len(self.points)) if self.weights is None else self.weights
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self if array is not None)
+
+
+@dataclass(frozen=True)
+class Samples:
+    batches: tuple[Batch, ...]
+    extent: Floats
+    epsilon: float
+    """The relative rounding of the coarsest input type."""
+
+    @classmethod
+    def of(cls, rows: NDArray[Any], weights: Floats | None) -> Samples:
+        points, extent = copy_rows(rows)
+        narrow = rows.dtype.kind == "f" and rows.itemsize < 8
+        epsilon = float(np.finfo(rows.dtype).eps) if narrow else 2.0**-52
+        return cls(
+            (Batch.of(points, None if weights is None else weights.copy()),), extent, epsilon
+        )
+
+    def with_dropped(self, rows: NDArray[Any], kept: NDArray[np.bool_]) -> Samples:
+        """Remember the rows, of the one chunk summarised, that `kept` does not mark."""
+        dropped = rows[~kept].astype(np.float64)
+        dropped[~np.isfinite(dropped)] = np.nan
+        (batch,) = self.batches
+        batch = batch._replace(dropped=dropped, dropped_at=np.flatnonzero(~kept))
+        return replace(self, batches=(batch,))
+
+    def merged(self, other: Samples) -> Samples:
+        batches = [*self.batches, *other.batches]
+        # Joining small batches of like size keeps row-by-row fitting linear in time and memory.
+        while len(batches) > 1 and batches[-2].nbytes <= min(
+            2 * batches[-1].nbytes, _SMALL_BATCH_BYTES
+        ):
+            batches[-2:] = [Batch.joined(batches[-2:])]
+        extent = joined_extent(self.extent, other.extent)
+        return Samples(tuple(batches), extent, max(self.epsilon, other.epsilon))
+
+    def whole(self) -> Batch:
+        """All batches as one, which then replaces them so that memory is not held twice."""
+        batch = Batch.joined(self.batches)
+        object.__setattr__(self, "batches", (batch,))
+        return batch
+
+    def content(self) -> dict[str, Any]:
+        return {"batch": self.whole()._asdict(), "extent": self.extent, "epsilon": self.epsilon}
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any]) -> Samples:
+        return cls((Batch(**content["batch"]),), content["extent"], content["epsilon"])

@@ -1,0 +1,54 @@
+"""How many rows there were, and what their weights amount to."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmlsp._checks import Floats
+
+WEIGHT_KINDS = ("auto", "frequency", "importance")
+
+
+class Tally(NamedTuple):
+    rows: int = 0
+    omitted: int = 0
+    unit: float = 0.0
+    """A power of two near the largest weight, so that the sums below cannot overflow."""
+    total: float = 0.0
+    squares: float = 0.0
+    whole: bool = True
+
+    @classmethod
+    def of(cls, rows: int, omitted: int, weights: Floats | None) -> Tally:
+        if rows == 0:
+            return cls(omitted=omitted)
+        if weights is None:
+            return cls(rows, omitted, 1.0, float(rows), float(rows))
+        unit = math.ldexp(0.5, math.frexp(weights.max())[1])
+        scaled = weights / unit
+        total, squares = float(scaled.sum()), float(np.square(scaled, out=scaled).sum())
+        return cls(rows, omitted, unit, total, squares, bool((weights == np.rint(weights)).all()))
+
+    def merged(self, other: Tally) -> Tally:
+        unit = max(self.unit, other.unit)
+        ours, theirs = (self.unit / unit, other.unit / unit) if unit else (0.0, 0.0)
+        return Tally(
+            self.rows + other.rows,
+            self.omitted + other.omitted,
+            unit,
+            self.total * ours + other.total * theirs,
+            self.squares * ours**2 + other.squares * theirs**2,
+            self.whole and other.whole,
+        )
+
+    def has_counts(self, weight_kind: str) -> bool:
+        return self.whole if weight_kind == "auto" else weight_kind == "frequency"
+
+    def effective(self, weight_kind: str) -> float:
+        """The sum of counts, or Kish's effective sample size for relative weights."""
+        if self.has_counts(weight_kind) or not self.rows:
+            return self.total * self.unit
+        return self.total**2 / self.squares

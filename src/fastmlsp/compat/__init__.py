@@ -1,0 +1,1 @@
+"""Drop-in replacements for NumPy and SciPy functions."""

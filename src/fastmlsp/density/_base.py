@@ -1,0 +1,43 @@
+"""What every density offers, given its `logpdf`."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import DensityMixin
+
+from fastmlsp._checks import Floats, as_generator, check_count
+from fastmlsp._estimator import Estimator, Model, S
+
+
+def shaped_like(values: Floats, argument: Any) -> Any:
+    """One number in, one number out."""
+    return values[0] if np.isscalar(argument) else values
+
+
+class Density(DensityMixin, Estimator[S, Model]):  # type: ignore[misc]
+    def logpdf(self, X: Any) -> Any:
+        """Return the log-density at each row of `X`, of shape (n_queries,).
+
+        A row with NaN gives NaN, and one with infinity gives -inf.
+        """
+        model: Any = self._model()
+        return shaped_like(model.logpdf(self._rows(X)), X)
+
+    def pdf(self, X: Any) -> Any:
+        """Return the density at each row of `X`, of shape (n_queries,)."""
+        values = self.logpdf(X)
+        with np.errstate(under="ignore"):
+            return np.exp(values, out=values if isinstance(values, np.ndarray) else None)
+
+    def score_samples(self, X: Any) -> Any:
+        """The same as `logpdf`, under scikit-learn's name."""
+        return self.logpdf(X)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the total log-likelihood of the rows of `X`."""
+        return float(np.sum(self.logpdf(X)))
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
+        """Draw an array of shape (n_samples, n_features) from the density."""
+        model: Any = self._model()
+        return model.sample(check_count(n_samples, "n_samples"), as_generator(random_state))
