@@ -1,0 +1,1 @@
+"""Benchmarks: each case times fastmlsp, its NumPy reference and the peers on one input."""
