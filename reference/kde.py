@@ -1,9 +1,10 @@
 """Kernel density estimates by brute force."""
 
+import itertools
 import math
 
 import numpy as np
-from scipy import integrate
+from scipy import integrate, special
 
 COMPACT = {
     "epanechnikov": lambda r: (1 - r) * (1 + r),
@@ -93,3 +94,32 @@ def gaussian_pdf_by_products(samples, queries, bandwidth, block=32):
         terms = np.matmul(rows, x, out=work[: len(rows)])
         out[start : start + block] = np.exp(terms, out=terms).sum(axis=1)
     return out / (n * (2 * np.pi) ** (d / 2) * factor.diagonal().prod())
+
+
+def reflected_logpdf(samples, queries, bandwidth, bounds, kernel="gaussian", weights=None, tiles=6):
+    """Sum over the mirror images of each query. `bounds` has a pair for each column."""
+    queries, per_column = as_rows(queries), []
+    for x, (low, high) in zip(queries.T, bounds, strict=True):
+        if low is None or high is None:
+            per_column.append([x] + [2 * wall - x for wall in (low, high) if wall is not None])
+        else:
+            shifts = 2 * (high - low) * np.arange(-tiles, tiles + 1)
+            per_column.append([y + shift for y in (x, 2 * low - x) for shift in shifts])
+    images = (np.column_stack(columns) for columns in itertools.product(*per_column))
+    return np.logaddexp.reduce([logpdf(samples, q, bandwidth, kernel, weights) for q in images])
+
+
+def cdf(samples, queries, bandwidth, kernel="gaussian", weights=None):
+    def tail(r):
+        if kernel == "gaussian":
+            return special.ndtr(-r)
+        if kernel == "exponential":
+            return np.exp(-r) / 2
+        nodes, shares = np.polynomial.legendre.leggauss(12)
+        half = np.maximum(1 - r, 0) / 2
+        area = COMPACT[kernel](1 - half[:, None] * (1 + nodes)) @ shares * half
+        return area / math.exp(log_integral(kernel, 1))
+
+    distances = ((q - np.asarray(samples)) / bandwidth for q in queries)
+    masses = (np.where(r < 0, tail(abs(r)), 1 - tail(abs(r))) for r in distances)
+    return np.array([np.average(mass, weights=weights) for mass in masses])

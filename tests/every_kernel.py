@@ -16,3 +16,12 @@ def check():
         assert_logs_close(model.logpdf(Q), kde.logpdf(X, Q, model.bandwidth_matrix_, kernel))
         variances = model.bandwidth_**2 / X.var(axis=0)
         np.testing.assert_allclose(variances, variances[0], rtol=1e-12)
+
+    X = rng.standard_t(3, size=(60_000, 2))
+    for kernel, rtol in [("gaussian", 1e-6), ("gaussian", 1e-10)]:
+        model = KernelDensity(0.3, kernel, rtol).fit(X)
+        logs = model.logpdf(X)
+        rows = np.argsort(logs)[np.geomspace(1, len(X) - 1, 20).astype(int)]
+        assert_logs_close(logs[rows], kde.logpdf(X, X[rows], 0.3, kernel), rtol)
+    streamed = KernelDensity(0.3, max_memory=2**19).partial_fit(X)
+    assert_logs_close(streamed.logpdf(X[rows]), logs[rows], 2e-6)

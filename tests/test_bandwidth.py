@@ -31,6 +31,9 @@ def test_normal_rules_match_their_formula(rng, rule, d, weighted):
     [
         ("precip", "dat", "nrd0", 3.8479, 2e-5),
         ("faithful", "eruptions", "nrd0", 0.3348, 2e-4),
+        ("precip", "dat", "sj", 3.9318, 0.01),
+        ("faithful", "eruptions", "sj", 0.14, 0.01),
+        ("galaxies", "dat", "sj", 641.6, 0.01),
     ],
 )
 def test_published_bandwidths(shared_data, name, column, rule, published, within):
@@ -79,3 +82,71 @@ def test_rules_give_each_kernel_the_same_variance(rng, kernel):
     H = KernelDensity("scott", kernel).fit(X).bandwidth_matrix_
     drawn = KernelDensity(H, kernel).fit(np.zeros((1, 3))).sample(200_000, random_state=0)
     np.testing.assert_allclose(drawn.std(axis=0), widths("scott", X), rtol=0.01)
+
+
+def test_auto_on_the_marron_wand_densities(shared_data, rng):
+    step, size, n, ratios = 2.0**-10, 2**14, 10_000, []
+    omega = 2 * np.pi * np.fft.rfftfreq(size, step)
+    for _, parts in pd.read_csv(shared_data / "marron_wand.csv").groupby("density"):
+        shares, mu, sigma = (
+            (parts.w / parts.w.sum()).to_numpy(),
+            parts.mu.to_numpy(),
+            parts.sigma.to_numpy(),
+        )
+        truth = np.exp(-1j * np.outer(omega, mu) - np.outer(omega, sigma) ** 2 / 2) @ shares
+        chosen = rng.choice(len(shares), n, p=shares)
+        x = rng.normal(mu[chosen], sigma[chosen])
+        seen = np.fft.rfft(np.bincount(np.rint(x / step).astype(int) % size, minlength=size)) / n
+        tried = np.r_[widths("auto", x), np.geomspace(0.003, 0.5, 60)]
+        errors = np.square(np.abs(seen * np.exp(-(np.outer(tried, omega) ** 2) / 2) - truth)).sum(
+            axis=1
+        )
+        ratios.append(errors[0] / errors.min())
+    assert len(ratios) == 15 and scipy.stats.gmean(ratios) < 1.15
+
+
+SPOILERS = {
+    "k12 rounded": lambda x: np.round(x, 1),
+    "an outlier": lambda x: np.r_[x, 1e15],
+    "an atom": lambda x: np.r_[x, np.zeros(len(x))],
+    "a far twin": lambda x: np.r_[x, -x + 1e7],
+    "copies": lambda x: np.repeat(x, 7),
+}
+
+
+@pytest.mark.parametrize("spoiler", SPOILERS)
+def test_auto_sees_through(rng, spoiler):
+    x = rng.normal(size=100_000)
+    assert widths("auto", SPOILERS[spoiler](x)) == pytest.approx([1.06 * 1e5**-0.2], rel=0.1)
+
+
+def test_auto_on_few_points_and_coarse_values(rng):
+    assert all(0.1 < widths("auto", rng.normal(size=10))[0] < 2 for _ in range(30))
+    assert widths("auto", rng.poisson(3, 100_000)) >= 0.6
+
+
+def test_auto_in_two_dimensions_with_outliers_and_clusters(rng):
+    X = rng.normal(size=(5000, 2)) @ [[1, 0.9], [0, 0.44]]
+    scott = KernelDensity("scott").fit(X).bandwidth_matrix_
+    spoiled = np.vstack([X, rng.normal(size=(100, 2)) * 1e3, [[1e13, 1e13]]])
+    np.testing.assert_allclose(KernelDensity().fit(spoiled).bandwidth_matrix_, scott, rtol=0.25)
+    apart = rng.normal(size=(5000, 2)) + np.outer(rng.integers(0, 2, 5000), [30, 0])
+    np.testing.assert_allclose(widths("auto", apart), 0.26, rtol=0.25)
+
+
+def test_auto_does_not_take_a_bound_for_an_edge(rng):
+    x = rng.exponential(size=20_000)
+    reflected = widths("auto", x, bounds=(0, None))
+    assert reflected > 4 * widths("auto", x)
+    np.testing.assert_allclose(widths("auto", -x, bounds=(None, 0)), reflected)
+    np.testing.assert_allclose(widths("auto", np.r_[x, 1e6], bounds=(0, 1e6)), reflected, rtol=0.01)
+
+
+def test_cv_maximises_the_likelihood_without_ties(rng):
+    x = np.round(rng.normal(size=120), 1)
+
+    def likelihood(h):
+        return sum(reference.logpdf(x[x != value], [value], h)[0] for value in x)
+
+    tried = np.geomspace(0.1, 1.5, 60)
+    assert widths("cv", x) == pytest.approx([max(tried, key=likelihood)], rel=0.03)

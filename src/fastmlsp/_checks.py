@@ -100,3 +100,29 @@ def as_generator(random_state: Any) -> np.random.Generator:
         return np.random.default_rng(random_state)
     except (TypeError, ValueError) as error:
         raise ValueError(f"random_state is no seed or generator: {error}") from error
+
+
+def as_shares(values: Any, name: str) -> Floats:
+    """Return numbers from 0 to 1, or NaN, as a flat array."""
+    shares = as_numbers(values, name).astype(np.float64).reshape(-1)
+    if (wrong := (shares < 0) | (shares > 1)).any():
+        raise ValueError(f"{name} must be from 0 to 1, got {shares[wrong][0]}.")
+    return shares
+
+
+def as_ranges(ranges: Any, columns: int) -> list[Floats | None]:
+    """Accept None, (low, high), or one of those for each column."""
+    wrong = ValueError(
+        f"range must be (low, high) or one such pair for each of the {columns} columns, "
+        f"finite and with low < high; got {ranges!r}."
+    )
+    try:
+        shared = ranges is None or (len(ranges) == 2 and all(np.isscalar(end) for end in ranges))
+        given = [ranges] * columns if shared else list(ranges)
+        pairs = [None if x is None else as_numbers(x, "range").astype(np.float64) for x in given]
+    except (TypeError, ValueError):
+        raise wrong from None
+    fits = (x is None or (x.shape == (2,) and -np.inf < x[0] < x[1] < np.inf) for x in pairs)
+    if len(pairs) != columns or not all(fits):
+        raise wrong
+    return pairs

@@ -38,6 +38,12 @@ class Bandwidth:
     def scaled(self, by: float) -> Bandwidth:
         return Bandwidth(self.widths * by, None if self.factor is None else self.factor * by)
 
+    def marginal(self, columns: list[int]) -> Floats:
+        """The bandwidth argument that gives those columns their part of H."""
+        return (
+            self.widths[columns] if self.factor is None else self.matrix()[np.ix_(columns, columns)]
+        )
+
     def correlation(self) -> Floats:
         if self.factor is None:
             return np.eye(len(self.widths))

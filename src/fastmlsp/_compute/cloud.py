@@ -26,6 +26,11 @@ def as_block(rows: NDArray[Any]) -> Floats:
     return block
 
 
+def pick(rows: NDArray[Any], which: Indices) -> NDArray[Any]:
+    """`rows[which]`. `take` is several times faster, but first copies what is not contiguous."""
+    return rows.take(which, axis=0) if rows.flags.c_contiguous else rows[which]
+
+
 class Cloud:
     """The terms of Σᵢ weights[i] · k(F⁻¹(q - points[i])), with k(0) = 1.
 
@@ -50,6 +55,11 @@ class Cloud:
         factor = bandwidth.widths[:, None] if bandwidth.factor is None else bandwidth.factor
         self.frame = Frame(centre, np.ascontiguousarray(factor), profile.scale)
 
+    def subset(self, rows: Indices) -> Cloud:
+        weights = None if self.weights is None else self.weights[rows]
+        points = pick(self.points, rows)
+        return Cloud(points, weights, self.bandwidth, self.profile, self.frame.centre)
+
     def amplification(self) -> float:
         """How much a correlated bandwidth magnifies the rounding of a coordinate."""
         if self.bandwidth.factor is None:
@@ -61,15 +71,13 @@ class Cloud:
         return self._panels(queries, None, split, aligned((-(-len(queries) // PANEL), PANEL)))
 
     def sample_panels(self, order: Indices | None = None, *, split: bool = False) -> Panels:
-        """Whiten the samples, all or those in `order`, where ~i is padding at sample i."""
-        rows = None if order is None else np.where(order < 0, ~order, order)
-        high, low, _ = self._panels(self.points, rows, split, None)
+        """Whiten the samples, in `order` if it is given."""
+        high, low, _ = self._panels(self.points, order, split, None)
         return Panels(high, low, self.weight_panels(order))
 
     def weight_panels(self, order: Indices | None = None) -> Floats:
         """The weights in the form that the profile wants, with none on the padding."""
-        count = self.size if order is None else len(order)
-        compact = self.profile.is_compact
+        count, compact = self.size, self.profile.is_compact
         weight = aligned((-(-count // PANEL), PANEL), zeroed=True)
         flat = weight.reshape(-1)
         if self.weights is not None:
@@ -78,10 +86,7 @@ class Cloud:
                 flat[:count] = weights if compact else -np.log2(weights)
         elif compact:
             flat[:count] = 1.0
-        nothing = 0.0 if compact else math.inf
-        flat[count:] = nothing
-        if order is not None:
-            flat[:count][order < 0] = nothing
+        flat[count:] = 0.0 if compact else math.inf
         return weight
 
     def _panels(

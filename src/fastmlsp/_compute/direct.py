@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastmlsp._checks import Floats, Indices
+from fastmlsp._checks import Floats
 from fastmlsp._compute import pool
 from fastmlsp._compute.cloud import Cloud
-from fastmlsp._compute.pairwise import ROUNDING, Form, PairwiseSum
+from fastmlsp._compute.pairwise import ROUNDING, Extras, Form, PairwiseSum
 from fastmlsp._kernels.pair_sums import Sums, add_all_pairs, merge_logs
 from fastmlsp._kernels.panels import PANEL, Panels
 from fastmlsp._kernels.profiles import ExpandedGaussian
@@ -37,9 +37,7 @@ class DirectSum(PairwiseSum):
                 self._samples[form] = self.cloud.sample_panels(split=form == Form.SPLIT)
         return self._samples[form]
 
-    def _add(
-        self, form: Form, queries: Panels, skip: Indices | None, offset: float, out: Floats
-    ) -> None:
+    def _add(self, form: Form, queries: Panels, extras: Extras, offset: float, out: Floats) -> None:
         samples, profile, slabs = self._panels(form), self.cloud.profile, self._slabs
         total = np.empty((len(slabs), len(out)))
         shift = None if profile.is_compact else np.empty(total.shape)
@@ -54,7 +52,7 @@ class DirectSum(PairwiseSum):
             sums = Sums(
                 np.zeros(end - begin),
                 None if shift is None else -norms[begin:end],
-                None if skip is None else skip[begin:end],
+                None if extras.skip is None else extras.skip[begin:end],
             )
             add_all_pairs(profile, samples, *slabs[slab], queries.after(begin), sums)
             total[slab, begin:end] = sums.total

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import bisect
 import enum
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
-from fastmlsp._compute.cloud import Cloud, as_block
+from fastmlsp._compute.cloud import Cloud, as_block, pick
 from fastmlsp._kernels.panels import Panels
 from fastmlsp._kernels.profiles import Gaussian
 
@@ -34,6 +35,21 @@ class Form(enum.IntEnum):
     REMOTE = 3  # Not finite, or so far out that whitening would overflow.
 
 
+class Extras(NamedTuple):
+    """What may come with each query."""
+
+    skip: Indices | None = None
+    """A sample to leave out."""
+    floor: Floats | None = None
+    """The log of an amount that the caller will add, and that the tolerance also applies to."""
+
+    def of(self, rows: Any) -> Extras:
+        return Extras(*(None if array is None else array[rows] for array in self))
+
+
+NO_EXTRAS = Extras()
+
+
 class PairwiseSum:
     """Log-sums over a cloud, to `rounding`. Subclasses say which pairs are visited."""
 
@@ -53,38 +69,31 @@ class PairwiseSum:
         self._limits = (expanded**2, plain**2, _REMOTE**2)
 
     def log_sums(
-        self, queries: NDArray[Any], skip: Indices | None = None, offset: float = 0.0
+        self, queries: NDArray[Any], extras: Extras = NO_EXTRAS, offset: float = 0.0
     ) -> Floats:
-        """Return `offset` + log Σ at each query, leaving out sample `skip[i]` at query i."""
+        """Return `offset` + log Σ at each query."""
         out = np.empty(len(queries))
         wave = max(64, min(self.most_queries, _WAVE_VALUES // self.cloud.columns))
-        for start, stop in pool.spans(len(queries), wave):
-            left_out = None if skip is None else skip[start:stop]
-            self._wave(as_block(queries[start:stop]), left_out, offset, out[start:stop])
+        for span in pool.spans(len(queries), wave):
+            rows = slice(*span)
+            self._wave(as_block(queries[rows]), extras.of(rows), offset, out[rows])
         return out
 
-    def _wave(self, queries: Floats, skip: Indices | None, offset: float, out: Floats) -> None:
+    def _wave(self, queries: Floats, extras: Extras, offset: float, out: Floats) -> None:
         panels = self.cloud.query_panels(queries, split=self.cloud.profile.is_compact)
         norms = panels.weight.reshape(-1)[: len(queries)]
-        farthest = norms.max()
-        form = Form(sum(farthest >= limit for limit in self._limits))
-        if form == Form.EXPANDED or self._limits[form - 1] <= norms.min():
-            if form == Form.REMOTE:
-                out[:] = self._remote(queries, skip) + offset
-                return
+        form = Form(bisect.bisect(self._limits, norms.max()))
+        if form > Form.EXPANDED and (inner := norms < self._limits[form - 1]).any():
+            for rows in (np.flatnonzero(inner), np.flatnonzero(~inner)):
+                out[rows] = self.log_sums(pick(queries, rows), extras.of(rows), offset)
+        elif form == Form.REMOTE:
+            out[:] = self._remote(queries, extras.skip) + offset
+        else:
             if form == Form.SPLIT and panels.low is None:
                 panels = self.cloud.query_panels(queries, split=True)
-            self._add(form, panels, skip, offset, out)
-            return
-        outer = norms >= self._limits[form - 1]
-        for group in (outer, ~outer):
-            out[group] = self.log_sums(
-                queries[group], None if skip is None else skip[group], offset
-            )
+            self._add(form, panels, extras, offset, out)
 
-    def _add(
-        self, form: Form, queries: Panels, skip: Indices | None, offset: float, out: Floats
-    ) -> None:
+    def _add(self, form: Form, queries: Panels, extras: Extras, offset: float, out: Floats) -> None:
         raise NotImplementedError
 
     def _remote(self, queries: Floats, skip: Indices | None) -> Floats:
@@ -97,13 +106,13 @@ class PairwiseSum:
                 whitened = cloud.bandwidth.whiten(cloud.points / 2 - queries[row] / 2)
                 distances = 2 * np.hypot.reduce(np.abs(whitened), axis=1)
             if left_out is not None:
-                distances[left_out[left_out >= 0]] = math.inf
+                distances[left_out] = math.inf
             nearest = float(np.fmin.reduce(distances, initial=math.inf))
             if nearest < _REMOTE:
                 moved = Cloud(
                     cloud.points, cloud.weights, cloud.bandwidth, cloud.profile, queries[row].copy()
                 )
-                out[row] = type(self)(moved).log_sums(queries[row : row + 1], left_out)[0]
+                out[row] = type(self)(moved).log_sums(queries[row : row + 1], Extras(left_out))[0]
             else:
                 out[row] = cloud.profile.far_log_height(nearest)
         return out

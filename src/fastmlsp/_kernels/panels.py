@@ -2,11 +2,13 @@
 
 from typing import Any, NamedTuple
 
+from numpy import uint64 as unsigned
+
 from fastmlsp._kernels.exact import two_sum
 from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.jit import inline, kernel
 from fastmlsp._kernels.register import Register
-from fastmlsp._kernels.tile import column, full, lanewise, load, mul_add, store
+from fastmlsp._kernels.tile import full, lanewise, load, mul_add, store
 
 PANEL_REGISTERS = 2
 PANEL = PANEL_REGISTERS * LANES
@@ -42,20 +44,22 @@ def panel_of(value: Any) -> Any:
 
 
 @inline
-def transpose(points: Any, order: Any, first: int, panels: Any) -> None:
+def transpose(points: Any, order: Any, first: int, panels: Any, columns: int) -> None:
     """Fill `panels` with `points[order[first:]]`, repeating the last row to fill the last one."""
     last = (len(points) if order is None else len(order)) - 1
     for panel in range(len(panels)):
         start = first + panel * PANEL
-        for k in range(points.shape[1]):
+        for k in range(columns):
             if order is None and start + PANEL <= last:
-                rows = points[start:]
                 for lane in range(PANEL):
-                    panels[panel, k, lane] = rows[lane, k]
+                    # Rows are contiguous; flat indices tell LLVM the stride when it is constant.
+                    panels[panel, k, lane] = points[0, unsigned((start + lane) * columns + k)]
             else:
                 for lane in range(PANEL):
                     row = min(start + lane, last)
-                    panels[panel, k, lane] = points[row if order is None else order[row], k]
+                    panels[panel, k, lane] = points[
+                        unsigned(row if order is None else order[row]), k
+                    ]
 
 
 @lanewise
@@ -78,6 +82,12 @@ def _exact_quotient(high: Register, low: Register, divisor: Register, inverse: R
     product = guess * divisor
     rest = ((high - product) + low - guess.product_error(divisor, product)) * inverse
     return guess, rest.where(abs(guess) < CLIP, 0.0)
+
+
+@lanewise
+def gap_to(x: Register, lower: Register, upper: Register) -> Register:
+    """The distance from x to an interval."""
+    return (lower - x).at_least(x - upper).at_least(0.0)
 
 
 @lanewise
@@ -121,7 +131,7 @@ def whiten(
     step = max(2, 64 // columns)  # What was just transposed is still in L1.
     for start in range(first, last, step):
         stop = min(start + step, last)
-        transpose(points, order, start * PANEL, high[start:stop])
+        transpose(points, order, start * PANEL, high[start:stop], columns)
         if low is None:
             whiten_in_place(high[start:stop], None, frame)
         else:

@@ -120,6 +120,32 @@ def full(value: Any, rows: Any, registers: Any) -> Any:
 
 
 @_intrinsic
+def zeros_for(registers: Any) -> Any:
+    """A row of zeros with one register for each item of a tuple, which lets Python choose."""
+    tile = Tile(types.float64, 1, len(registers))
+    return tile, lambda *_: tile.llvm_type(None)
+
+
+@_intrinsic
+def bit_mask(tile: Any) -> Any:
+    """A row of booleans as an integer, lane 0 lowest."""
+
+    def emit(_: Any, builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+        mask = I64(0)
+        for k, register in enumerate(cgutils.unpack_tuple(builder, value)):
+            bits = builder.zext(builder.bitcast(register, ir.IntType(LANES)), I64)
+            mask = builder.or_(mask, builder.shl(bits, I64(k * LANES)))
+        return mask
+
+    return types.int64, emit
+
+
+@_intrinsic
+def trailing_zeros(bits: Any) -> Any:
+    return types.int64, lambda _, builder, value: builder.cttz(value, cgutils.false_bit)
+
+
+@_intrinsic
 def lane_numbers(like: Any) -> Any:
     """The row 0, 1, 2, ... as wide as the tile `like`."""
 
@@ -337,3 +363,9 @@ def minimum(value: Register, limit: Register) -> Register:
 @lanewise
 def maximum(value: Register, limit: Register) -> Register:
     return value.at_least(limit)
+
+
+@lanewise
+def is_at_most(value: Register, limit: Register) -> Register:
+    """Whether `value <= limit`."""
+    return value <= limit

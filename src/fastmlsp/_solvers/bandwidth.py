@@ -1,5 +1,6 @@
 """From the `bandwidth` argument to a bandwidth matrix."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,10 @@ import numpy as np
 from fastmlsp._checks import as_numbers, check_choice
 from fastmlsp._compute.bandwidth_matrix import Bandwidth
 from fastmlsp._solvers import radial
+from fastmlsp._solvers.auto_bandwidth import auto, column_of
+from fastmlsp._solvers.mixture import Mixture
+from fastmlsp._solvers.plug_in import Column, PlugIn
+from fastmlsp._solvers.roughness import Roughness
 from fastmlsp._solvers.spread import NoSpreadError, WeightedSample, covariance, quantiles
 
 
@@ -27,11 +32,55 @@ def _nrd0(sample: WeightedSample) -> Bandwidth:
     return Bandwidth(0.9 * scales * sample.size**-0.2)
 
 
+def _sj(sample: WeightedSample) -> Bandwidth:
+    widths = []
+    for k, deviation in enumerate(covariance(sample).widths):
+        values = sample.points[:, k]
+        column = Column(Roughness(values, sample.weights, sample.size, sample.extent[:, k]))
+        quartiles = quantiles(values, sample.weights, sample.size, [0.25, 0.75])
+        widths.append(PlugIn(column, deviation).sheather_jones(quartiles))
+    return Bandwidth(np.array(widths))
+
+
+def _isj(sample: WeightedSample) -> Bandwidth:
+    rules = [PlugIn(column_of(sample, k), x) for k, x in enumerate(covariance(sample).widths)]
+    return Bandwidth(np.array([rule.improved(or_simpler=False) for rule in rules]))
+
+
+def _cv(sample: WeightedSample) -> Bandwidth:
+    """The multiple of the covariance under which each distinct row is likeliest from the others."""
+    start, walls = _scott(sample), sample.walls
+    order = np.lexsort(sample.points.T)
+    points = sample.points[order]
+    firsts = np.flatnonzero(np.append(True, (points[1:] != points[:-1]).any(axis=1)))
+    weights = np.ones(len(points)) if sample.weights is None else sample.weights[order]
+    points, weights = points[firsts], np.add.reduceat(weights, firsts)
+
+    @functools.cache
+    def loss(doublings: float) -> float:
+        mixture = Mixture(points, weights, start.scaled(2.0**doublings), "gaussian", 1e-6, walls)
+        return -float(np.average(mixture.loo_logpdf(), weights=weights))
+
+    best = 0
+    while (better := min(best, best - 2, best - 1, best + 1, key=loss)) != best and better < 5:
+        best = better
+    # Parabolas through ever closer points move smoothly with the data, as a bracket would not.
+    middle = float(best)
+    for step in (0.5, 0.15, 0.04):
+        left, centre, right = (loss(middle + k * step) for k in (-1, 0, 1))
+        move = (left - right) / (2 * max(left - 2 * centre + right, 1e-12))
+        middle += step * max(-2.0, min(2.0, move))
+    return start.scaled(2.0**middle)
+
+
 RULES: dict[str, Callable[[WeightedSample], Bandwidth]] = {
-    "auto": _scott,
+    "auto": auto,
     "scott": _scott,
     "silverman": _silverman,
     "nrd0": _nrd0,
+    "sj": _sj,
+    "isj": _isj,
+    "cv": _cv,
 }
 """Each gives the bandwidth of a Gaussian kernel."""
 

@@ -45,6 +45,27 @@ def deviation(kernel: str, columns: int) -> float:
     return math.sqrt(ratio / columns)
 
 
+def reach(kernel: str, fall: Floats) -> Floats:
+    """The radius beyond which k is below exp(-fall); zero where no finite one is needed."""
+    if kernel not in ("gaussian", "exponential"):
+        return np.ones_like(fall)
+    fall = np.where(np.isfinite(fall), np.maximum(fall, 0.0), 0.0)
+    return np.sqrt(2 * fall) if kernel == "gaussian" else fall
+
+
+def marginal(kernel: str, columns_dropped: int) -> str:
+    """The kernel that remains when columns are integrated out."""
+    if kernel == "gaussian" or not columns_dropped:
+        return kernel
+    powers = ["tophat", "epanechnikov", "biweight"]  # Of 1 - r²: each column dropped adds a half.
+    if kernel in powers and (power := powers.index(kernel) + columns_dropped / 2) in (1, 2):
+        return powers[int(power)]
+    raise ValueError(
+        f"The {kernel} kernel without {columns_dropped} of its columns is none of the kernels, so "
+        'there is no exact marginal. Use kernel="gaussian", or fit those columns alone.'
+    )
+
+
 def _radii(kernel: str, count: int, columns: int, rng: np.random.Generator) -> Floats:
     match kernel:
         case "exponential":

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute.bandwidth_matrix import Bandwidth, powers_of_two
+from fastmlsp._compute.copying import copy_rows
 from fastmlsp._compute.scatter import moments
+from fastmlsp._solvers.walls import Walls
 
 
 class NoSpreadError(ValueError):
@@ -26,49 +29,69 @@ class WeightedSample:
     extent: Floats
     epsilon: float
     label: Callable[[int], str] = str
+    has_counts: bool = True
+    """Whether weights are proportional to counts of rows, as opposed to importance."""
+    walls: Walls | None = None
+    scatter: Floats | None = None
+    """The exact scatter, where `points` are rounded stand-ins for the samples."""
 
     @property
     def columns(self) -> int:
         return int(self.points.shape[1])
 
+    def with_points(self, points: Floats, weights: Floats | None) -> WeightedSample:
+        points, extent = copy_rows(points)
+        return replace(self, points=points, weights=weights, extent=extent, scatter=None)
+
+
+def check_varies(sample: WeightedSample) -> None:
+    if sample.size <= 1:
+        raise NoSpreadError("X amounts to 1 sample")
+    if (constant := sample.extent[0] == sample.extent[1]).any():
+        raise NoSpreadError(f"column {sample.label(int(constant.argmax()))} of X is constant")
+
+
+def _spread(sample: WeightedSample, *, diagonal: bool) -> tuple[Floats, Floats]:
+    """The unbiased standard deviations and, unless `diagonal`, the correlation matrix."""
+    check_varies(sample)
+    points, units = sample.points, np.ones(sample.columns)
+    sizes = [max(-least, most) for least, most in sample.extent.T.tolist()]
+    if not 1e-100 < min(sizes) <= max(sizes) < 1e100:  # The squares might not be floats.
+        units = powers_of_two(np.array(sizes))
+        points = points / units
+    diagonal &= sample.scatter is None
+    (total,), _, (scatter,) = moments(points, sample.weights, diagonal=diagonal)
+    if sample.scatter is not None:
+        scatter = sample.scatter / units / units[:, None]
+    roots = np.sqrt(scatter[0] if diagonal else scatter.diagonal())
+    if not roots.all():
+        raise NoSpreadError("nearly all the weight of X is on one value")
+    widths = roots * units * math.sqrt(sample.size / (sample.size - 1) / total)
+    return widths, scatter / roots / roots[:, None]
+
+
+def deviations(sample: WeightedSample) -> Floats:
+    return _spread(sample, diagonal=True)[0]
+
 
 def covariance(sample: WeightedSample) -> Bandwidth:
-    """The unbiased covariance; raises `NoSpreadError` if it is singular to the input's rounding."""
-    points, weights, (low, high) = sample.points, sample.weights, sample.extent
-    if len(points) == 1 or sample.size <= 1:
-        raise NoSpreadError("X amounts to 1 sample")
-    spans = [most - least for least, most in zip(low.tolist(), high.tolist(), strict=True)]
-    if 0.0 in spans:
-        raise NoSpreadError(f"column {sample.label(spans.index(0.0))} of X is constant")
-    units: Floats | float = 1.0
-    if not 1e-100 < min(spans) <= max(spans) < 1e100:  # The squares might not be floats.
-        units = powers_of_two(np.abs(sample.extent).max(axis=0))
-        points = points / units
-    (total,), _, (scatter,) = moments(points, weights)
-    roots = np.sqrt(scatter.diagonal())
-    widths = roots * (units * math.sqrt(sample.size / (sample.size - 1) / total))
-    return checked_for_rank(sample, widths, scatter / roots / roots[:, None], sample.extent)
-
-
-def checked_for_rank(
-    sample: WeightedSample, widths: Floats, correlation: Floats, extent: Floats
-) -> Bandwidth:
-    """Factor a covariance, unless some direction holds no more than the rounding of the input."""
-    if sample.columns == 1 and widths[0] > 0:
+    """Raises `NoSpreadError` if some direction holds no more than the rounding of the input."""
+    widths, correlation = _spread(sample, diagonal=False)
+    if sample.columns == 1:
         return Bandwidth(widths)
-    noise = (sample.epsilon * np.abs(extent).max(axis=0) / widths) ** 2 / 4
+    noise = (sample.epsilon * np.abs(sample.extent).max(axis=0) / widths) ** 2 / 4
     noise += 16 * sample.columns * 2.0**-53
     try:
         Bandwidth.from_correlation(widths, correlation - np.diag(noise))
         return Bandwidth.from_correlation(widths, correlation)
     except np.linalg.LinAlgError:
         raise NoSpreadError(
-            f"the {len(sample.points)} samples of X do not span its {sample.columns} columns "
+            f"the samples of X do not span its {sample.columns} columns "
             "(a column is constant or a linear function of the others, to rounding)"
         ) from None
 
 
-def quantiles(values: Floats, weights: Floats | None, size: float, shares: list[float]) -> Floats:
+def quantiles(values: Floats, weights: Floats | None, size: float, shares: Any) -> Floats:
     """NumPy's default quantiles, of `size` rows that are shared out in proportion to `weights`."""
     if weights is None:
         return np.quantile(values, shares)

@@ -18,6 +18,26 @@ class Columns(NamedTuple):
     def label(self, index: int) -> str:
         return repr(self.names[index]) if self.names else str(index)
 
+    def indices(self, selection: Any, argument: str = "columns") -> list[int]:
+        """The positions of one or several distinct columns, given by name or position."""
+        places = []
+        for column in [selection] if np.ndim(selection) == 0 else selection:
+            if isinstance(column, str) and column in (self.names or ()):
+                places.append((self.names or ()).index(column))
+            elif isinstance(column, int | np.integer) and -self.count <= column < self.count:
+                places.append(int(column) % self.count)
+            else:
+                known = list(self.names) if self.names else f"0 to {self.count - 1}"
+                raise ValueError(f"{argument} has {column!r}, but the columns are {known}.")
+        if not places or len(set(places)) < len(places):
+            raise ValueError(
+                f"{argument} must name one or more distinct columns, got {selection!r}."
+            )
+        return places
+
+    def subset(self, places: list[int]) -> Columns:
+        return Columns(len(places), self.names and tuple(self.names[k] for k in places))
+
 
 class Chunk(NamedTuple):
     """Rows of any real type and layout. They may be the caller's own memory."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute.copying import copy_rows, joined_extent
+from fastmlsp._compute.lattice import Lattice
+from fastmlsp._summaries.compression import compress
 
 _SMALL_BATCH_BYTES = 1 << 20
 
@@ -56,6 +59,8 @@ class Samples:
     extent: Floats
     epsilon: float
     """The relative rounding of the coarsest input type."""
+    lattice: Lattice | None = None
+    """Once compressed: cells that hold the rows which `batches` no longer do."""
 
     @classmethod
     def of(cls, rows: NDArray[Any], weights: Floats | None) -> Samples:
@@ -82,7 +87,34 @@ class Samples:
         ):
             batches[-2:] = [Batch.joined(batches[-2:])]
         extent = joined_extent(self.extent, other.extent)
-        return Samples(tuple(batches), extent, max(self.epsilon, other.epsilon))
+        lattices = [x.lattice for x in (self, other) if x.lattice is not None]
+        lattice = functools.reduce(Lattice.merged, lattices) if lattices else None
+        return Samples(tuple(batches), extent, max(self.epsilon, other.epsilon), lattice)
+
+    @property
+    def nbytes(self) -> int:
+        cells = 0 if self.lattice is None else self.lattice.nbytes
+        return cells + sum(batch.nbytes for batch in self.batches)
+
+    def compressed(self, max_memory: int, bandwidths: Floats | None) -> Samples:
+        pairs = [(batch.points, batch.weights) for batch in self.batches]
+        lattice, pairs = compress(pairs, self.lattice, max_memory, bandwidths)
+        loose = Batch.joined([Batch.of(*pair) for pair in pairs])
+        return replace(self, batches=(loose,), lattice=lattice)
+
+    def in_logs(self) -> Samples:
+        """The logarithms of positive samples, for a summary of one chunk."""
+        (batch,) = self.batches
+        points, extent = copy_rows(np.log(batch.points))
+        # A logarithm's absolute error is its argument's relative one.
+        epsilon = self.epsilon / min(1.0, float(np.abs(extent).max(axis=0).min()) + self.epsilon)
+        return Samples((batch._replace(points=points),), extent, epsilon)
+
+    def marginal(self, columns: list[int]) -> Samples:
+        points, weights, dropped, dropped_at = self.whole()
+        batch = Batch(points.take(columns, axis=1), weights, dropped[:, columns], dropped_at)
+        lattice = None if self.lattice is None else self.lattice.marginal(columns)
+        return Samples((batch,), self.extent[:, columns], self.epsilon, lattice)
 
     def whole(self) -> Batch:
         """All batches as one, which then replaces them so that memory is not held twice."""
@@ -91,8 +123,11 @@ class Samples:
         return batch
 
     def content(self) -> dict[str, Any]:
-        return {"batch": self.whole()._asdict(), "extent": self.extent, "epsilon": self.epsilon}
+        lattice = None if self.lattice is None else vars(self.lattice)
+        batch = self.whole()._asdict()
+        return {"batch": batch, "extent": self.extent, "epsilon": self.epsilon, "lattice": lattice}
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> Samples:
-        return cls((Batch(**content["batch"]),), content["extent"], content["epsilon"])
+        lattice = None if content["lattice"] is None else Lattice(**content["lattice"])
+        return cls((Batch(**content["batch"]),), content["extent"], content["epsilon"], lattice)

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute.bandwidth_matrix import Bandwidth
-from fastmlsp._solvers.kde import Mixture
+from fastmlsp._solvers.mixture import Mixture
+
+_FAST_FROM = 2000
 
 
 def _fits_a_double(array: NDArray[Any]) -> bool:
@@ -21,6 +23,7 @@ def _fits_a_double(array: NDArray[Any]) -> bool:
 class gaussian_kde(scipy.stats.gaussian_kde):  # type: ignore[misc]
     """`scipy.stats.gaussian_kde` with the same arguments and `(d, n)` layout, only faster.
 
+    From 2,000 samples on, log-densities may be off by 1e-10; below that they are exact to rounding.
     Long doubles and negative weights, and points that SciPy rejects, are left to SciPy.
     """
 
@@ -72,6 +75,8 @@ class gaussian_kde(scipy.stats.gaussian_kde):  # type: ignore[misc]
                 widths = np.hypot.reduce(factor, axis=1)
                 bandwidth = Bandwidth(widths, None if self.d == 1 else factor)
                 points = np.array(dataset.T, dtype=np.float64, order="C")
-                mixture = Mixture(points, None if least == most else weights, bandwidth, "gaussian")
+                weights = None if least == most else weights
+                rtol = 0.0 if len(points) < _FAST_FROM else 1e-10
+                mixture = Mixture(points, weights, bandwidth, "gaussian", rtol)
             self._prepared = inputs, mixture
         return self._prepared[1]

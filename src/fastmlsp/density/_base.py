@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import DensityMixin
 
-from fastmlsp._checks import Floats, as_generator, check_count
+from fastmlsp._checks import Floats, as_generator, as_shares, check_count
 from fastmlsp._estimator import Estimator, Model, S
 
 
@@ -41,3 +41,25 @@ class Density(DensityMixin, Estimator[S, Model]):  # type: ignore[misc]
         """Draw an array of shape (n_samples, n_features) from the density."""
         model: Any = self._model()
         return model.sample(check_count(n_samples, "n_samples"), as_generator(random_state))
+
+    def cdf(self, X: Any) -> Any:
+        """Return the probability of a value at or below each of `X`, for one variable."""
+        return shaped_like(self._univariate("cdf").tail(self._values(X), upper=False), X)
+
+    def sf(self, X: Any) -> Any:
+        """Return the probability of a value above each of `X`, accurate far into the tail."""
+        return shaped_like(self._univariate("sf").tail(self._values(X), upper=True), X)
+
+    def quantile(self, q: Any) -> Any:
+        """Return the values at which `cdf` reaches the shares `q`, for one variable."""
+        return self._univariate("quantile").quantile(as_shares(q, "q")).reshape(np.shape(q))[()]
+
+    def _values(self, X: Any) -> Floats:
+        return self._rows(X)[:, 0].astype(np.float64)
+
+    def _univariate(self, method: str) -> Any:
+        if self.n_features_in_ != 1:
+            raise ValueError(
+                f"{method} needs a density of one variable, but this one has {self.n_features_in_}."
+            )
+        return self._model()

@@ -1,0 +1,33 @@
+"""Estimates that decide between methods of summing kernels.
+
+Costs are nanoseconds of one core. They follow the vector width but not the number of threads, so
+neither does the result.
+"""
+
+from __future__ import annotations
+
+from fastmlsp._compute.cloud import Cloud
+from fastmlsp._kernels.host import LANES
+
+CALL = 30e3  # What Python adds to any call.
+SET_UP = 600e3  # The same for preparing any method other than the direct sum.
+_PATIENCE = 8
+
+
+class Demand:
+    """Counts queries, so that many small batches come to justify what one large batch would."""
+
+    def __init__(self) -> None:
+        self._calls = self._queries = 0
+
+    def expected(self, queries: int) -> int:
+        self._calls += 1
+        self._queries += queries
+        return self._queries if self._calls > _PATIENCE else queries
+
+
+def direct_cost(cloud: Cloud, queries: float) -> float:
+    per_register = (
+        0.4 + 0.33 * cloud.columns if cloud.profile.is_compact else 1.2 + 0.16 * cloud.columns
+    )
+    return (queries + 1) * cloud.size * per_register / LANES

@@ -1,0 +1,141 @@
+"""Kernel sums to a tolerance: from a grid where that is certain, from the samples elsewhere."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmlsp._checks import Floats, Indices
+from fastmlsp._compute import pool
+from fastmlsp._compute.blocks import LEAST_TOLERANCE, Geometry, survey
+from fastmlsp._compute.cloud import Cloud, as_block, pick
+from fastmlsp._compute.costs import CALL, SET_UP, Demand, direct_cost
+from fastmlsp._compute.pair_sum import PairSum
+from fastmlsp._compute.pairwise import NO_EXTRAS, Extras
+from fastmlsp._compute.transform import GaussTransform
+from fastmlsp._kernels.gridding import nearest_box
+from fastmlsp._kernels.panels import PANEL
+from fastmlsp._kernels.profiles import Gaussian
+
+
+class KernelSum:
+    """log Σ over a cloud, off by at most `tolerance` plus rounding at every query."""
+
+    def __init__(self, cloud: Cloud, tolerance: float) -> None:
+        self.cloud, self.tolerance = cloud, tolerance
+        self._pairs = PairSum(cloud, tolerance)
+        self._demand = Demand()
+        self._transform: GaussTransform | None = None
+        self._planned_for = 0
+        gaussian = isinstance(cloud.profile, Gaussian)
+        self._has_grid = gaussian and cloud.columns <= 3 and tolerance >= LEAST_TOLERANCE
+
+    def log_sums(
+        self, queries: NDArray[Any], extras: Extras = NO_EXTRAS, offset: float = 0.0
+    ) -> Floats:
+        transform = self._transform_that_pays(len(queries)) if self._has_grid else None
+        if transform is None:
+            return self._pairs.log_sums(queries, extras, offset)
+        out = np.empty(len(queries))
+
+        def interpolate(span: tuple[int, int]) -> Indices:
+            rows = slice(*span)
+            logs = out[rows]
+            self._interpolate(transform, as_block(queries[rows]), extras.of(rows), logs)
+            with np.errstate(divide="ignore"):
+                np.log(logs, out=logs)
+            logs += offset
+            return np.flatnonzero(np.isnan(logs)) + span[0]
+
+        spans = pool.spans(len(queries), transform.queries_per_task)
+        unsure = np.concatenate(pool.run(interpolate, spans))
+        if len(unsure):
+            out[unsure] = (
+                self._off_grid(transform, pick(queries, unsure), extras.of(unsure)) + offset
+            )
+        return out
+
+    def _transform_that_pays(self, count: int) -> GaussTransform | None:
+        cloud = self.cloud
+        if not count or direct_cost(cloud, count) < CALL:
+            return None
+        expected = self._demand.expected(count)
+        direct = direct_cost(cloud, expected)
+        outgrown = expected > 8 * max(self._planned_for, cloud.size if self._transform else 0)
+        if outgrown and direct > 2 * SET_UP + 6 * cloud.columns * cloud.size:
+            geometry = Geometry(cloud, self.tolerance)
+            points = geometry.point_cost() * (cloud.size + expected)
+            if SET_UP + points < direct:
+                blocks, share = survey(cloud, geometry, expected)
+                grid = geometry.block_cost() * min(len(blocks), 2 * blocks.active + 8)
+                if blocks.active and SET_UP + points + grid < share * direct:
+                    self._transform = GaussTransform(
+                        geometry, blocks, [(cloud.points, cloud.weights)]
+                    )
+                    vars(self).pop("_rim", None)
+                self._planned_for = expected if self._transform else expected // 4
+        return self._transform
+
+    def _interpolate(
+        self, transform: GaussTransform, queries: Floats, extras: Extras, out: Floats
+    ) -> None:
+        """Write the sums to `out`, with NaN for those that the grid cannot certify."""
+        # A relative error e is at most e / (1 - e) in the logarithm, and the true sum is known
+        # only through the computed one.
+        allowed = self.tolerance / (1 + 2 * self.tolerance)
+        if extras.skip is None and extras.floor is None:
+            transform.evaluate_within(queries, max(allowed - transform.relative, 1e-200), out)
+            return
+        cloud = self.cloud
+        sums, errors = transform.evaluate(queries)
+        with np.errstate(all="ignore"):
+            if extras.skip is not None:
+                z = cloud.bandwidth.whiten(queries - pick(cloud.points, extras.skip))
+                own = np.exp(-np.einsum("ij,ij->i", z, z) / 2)
+                own *= 1.0 if cloud.weights is None else cloud.weights[extras.skip]
+                sums -= own
+                errors += transform.relative * own
+            if extras.floor is not None:
+                errors -= allowed * np.exp(extras.floor)
+            sure = errors < sums * (allowed - transform.relative)
+        out[:] = np.where(sure, np.maximum(sums, 0.0), math.nan)
+
+    def _off_grid(self, transform: GaussTransform, queries: NDArray[Any], extras: Extras) -> Floats:
+        """Sum the samples outside the core, and the rest only where they could matter."""
+        cloud = self.cloud
+        rim = self._rim if direct_cost(cloud, len(queries) + 10) > 10 * CALL else None
+        if rim is None:
+            return self._pairs.log_sums(queries, extras)
+        rows, pairs = rim
+        skip, usable = None, np.True_
+        if extras.skip is not None:
+            skip = np.minimum(np.searchsorted(rows, extras.skip), len(rows) - 1)
+            usable = rows[skip] == extras.skip
+        logs = pairs.log_sums(queries, Extras(skip, extras.floor))
+
+        geometry, blocks = transform.geometry, transform.blocks
+        size = geometry.cells * geometry.windows.spacing * cloud.profile.scale
+        corners = np.ascontiguousarray(blocks.set.keys[:, blocks.core] * size)
+        high, _, squares = cloud.query_panels(as_block(queries))
+        pool.run(
+            lambda span: nearest_box(high[slice(*span)], corners, size, squares[slice(*span)]),
+            pool.spans(len(high), (1 << 22) // (PANEL * corners.size)),
+        )
+        nearest = squares.reshape(-1)[: len(queries)] * (1 - 1e-9)
+        core = math.log(2 * transform.core_mass) - math.log(2) * nearest
+        known = logs if extras.floor is None else np.maximum(logs, extras.floor)
+        again = np.flatnonzero((core > known + math.log(self.tolerance / 10)) | ~usable)
+        logs[again] = self._pairs.log_sums(pick(queries, again), extras.of(again))
+        return logs
+
+    @functools.cached_property
+    def _rim(self) -> tuple[Indices, PairSum] | None:
+        assert self._transform is not None
+        rows = np.flatnonzero(self._transform.in_rim)
+        if not 0 < len(rows) < self.cloud.size * 0.7 or not self._transform.core_mass:
+            return None
+        return rows, PairSum(self.cloud.subset(rows), self.tolerance * 0.8)

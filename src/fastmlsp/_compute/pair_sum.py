@@ -1,0 +1,109 @@
+"""The cheapest way to sum over the samples themselves. What it prepares is kept."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmlsp._checks import Floats
+from fastmlsp._compute.cloud import Cloud, as_block, pick
+from fastmlsp._compute.costs import CALL, SET_UP, Demand, direct_cost
+from fastmlsp._compute.direct import DirectSum
+from fastmlsp._compute.line import Line
+from fastmlsp._compute.pairwise import NO_EXTRAS, ROUNDING, Extras
+from fastmlsp._compute.tree import TreeSum
+from fastmlsp._kernels.profiles import Gaussian
+
+_GAMBLE = 0.15  # The share of a direct sum that may go on a method that could prove no faster.
+_PROBES = 32
+
+
+class PairSum:
+    """Sums of the samples themselves: all pairs, a tree, or runs along a line."""
+
+    def __init__(self, cloud: Cloud, tolerance: float) -> None:
+        self.cloud, self._tolerance = cloud, tolerance
+        self._rounding = ROUNDING + tolerance / 100
+        self._direct = DirectSum(cloud, self._rounding)
+        self._demand = Demand()
+        self._tree: TreeSum | None = None
+        self._line: Line | None = None
+
+    def log_sums(
+        self, queries: NDArray[Any], extras: Extras = NO_EXTRAS, offset: float = 0.0
+    ) -> Floats:
+        cloud, count = self.cloud, len(queries)
+        direct = direct_cost(cloud, count)
+        if count and direct > CALL:
+            eventually = direct_cost(cloud, self._demand.expected(count))
+            if self._line_pays(queries, extras, direct, eventually):
+                return self._along_line(queries, extras) + offset
+            if (tree := self._tree_that_pays(queries, extras, direct, eventually)) is not None:
+                return tree.log_sums(queries, extras, offset)
+        return self._direct.log_sums(queries, extras, offset)
+
+    def _line_pays(
+        self, queries: NDArray[Any], extras: Extras, direct: float, eventually: float
+    ) -> bool:
+        cloud = self.cloud
+        if cloud.columns > 1 or isinstance(cloud.profile, Gaussian):
+            return False
+        if extras.skip is not None and not np.array_equal(queries, pick(cloud.points, extras.skip)):
+            return False
+        saved = 1 - len(queries) * (600 if cloud.profile.is_compact else 1500) / direct
+        if self._line is None and saved * eventually > SET_UP + 100 * cloud.size:
+            width = float(cloud.bandwidth.widths[0])
+            self._line = Line(cloud.points[:, 0], cloud.weights, width, cloud.profile, tail=False)
+        return self._line is not None and saved > 0
+
+    def _along_line(self, queries: NDArray[Any], extras: Extras) -> Floats:
+        assert self._line is not None
+        sums = self._line.sides(queries[:, 0].astype(np.float64), extras.skip)[0].sum(axis=1)
+        with np.errstate(divide="ignore"):
+            logs = np.log(np.maximum(sums, 0.0))
+        if not self.cloud.profile.is_compact and (faint := sums < 1e-280).any():
+            count = int(faint.sum())
+            cost = direct_cost(self.cloud, count)
+            method = (
+                self._tree_that_pays(queries[faint], extras.of(faint), cost, cost) or self._direct
+            )
+            logs[faint] = method.log_sums(queries[faint], extras.of(faint))
+        return logs
+
+    def _tree_that_pays(
+        self, queries: NDArray[Any], extras: Extras, direct: float, eventually: float
+    ) -> TreeSum | None:
+        cloud = self.cloud
+        if self._tree is None:
+            build = SET_UP + cloud.size * (4 * cloud.columns + 5 * math.log2(cloud.size / 32 + 2))
+            if build > eventually * (
+                _GAMBLE if build < _GAMBLE * eventually else self._saving(queries)
+            ):
+                return None
+            self._tree = TreeSum(cloud, self._rounding, self._tolerance * 0.98)
+        if len(queries) <= 8 * _PROBES:
+            return self._tree if cloud.columns <= 3 or self._saving(queries) else None
+        probes = slice(0, None, len(queries) // _PROBES)
+        share = self._tree.share_visited(queries[probes], extras.of(probes))
+        return self._tree if 1.5 * share * direct + 150 * len(queries) < direct else None
+
+    def _saving(self, queries: NDArray[Any]) -> float:
+        """The share of the direct sum that a tree is sure to save, judged from a few pairs."""
+        cloud = self.cloud
+        if cloud.columns > 5 or cloud.size < 1 << 13:
+            return 0.0
+        x, q = cloud.points[:: cloud.size // 64], as_block(queries[:: len(queries) // 8 + 1])
+        with np.errstate(all="ignore"):
+            z = cloud.bandwidth.whiten((q[:, None] - x).reshape(-1, cloud.columns))
+            squares = (z * z).sum(axis=1)
+        reach = (
+            1.0
+            if cloud.profile.is_compact
+            else 8.0
+            if isinstance(cloud.profile, Gaussian)
+            else 30.0
+        )
+        return max(0.0, 0.8 - 2 * cloud.columns * float(np.mean(squares < reach**2)))

@@ -1,0 +1,106 @@
+"""Bounds on the columns, which reflect the kernels' mass back inside."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmlsp._checks import Floats, Indices, as_numbers
+
+_MOST_REFLECTIONS = 20_000
+
+
+class Walls(NamedTuple):
+    """Infinite where a side is open."""
+
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def parse(cls, bounds: Any, columns: int) -> Walls | None:
+        if bounds is None:
+            return None
+        wrong = ValueError(
+            f"bounds must be (low, high) or one such pair for each of the {columns} columns, "
+            f"with low < high and None for an open side; got {bounds!r}."
+        )
+        try:
+            shared = len(bounds) == 2 and all(np.ndim(side) == 0 for side in bounds)
+            pairs = [
+                (None, None) if x is None else x for x in ([bounds] * columns if shared else bounds)
+            ]
+            sides = [
+                (-math.inf if a is None else a, math.inf if b is None else b) for a, b in pairs
+            ]
+            low, high = as_numbers(sides, "bounds").astype(np.float64).T
+        except (TypeError, ValueError):
+            raise wrong from None
+        if low.shape != (columns,) or not (low < high).all():
+            raise wrong
+        return cls(low, high) if np.isfinite([low, high]).any() else None
+
+    def in_logs(self) -> Walls:
+        with np.errstate(divide="ignore"):
+            return Walls(*np.log(np.maximum(self, 0.0)))
+
+    def outside(self, points: NDArray[Any]) -> NDArray[np.bool_]:
+        return np.asarray(((points < self.low) | (points > self.high)).any(axis=1))
+
+    def fold(self, points: Floats) -> Floats:
+        """Reflect points until they lie inside."""
+        for x, low, high in zip(points.T, self.low, self.high, strict=True):
+            rows = (x < low) | (x > high)
+            wall = np.where(x[rows] < low, low, high)
+            depth, length = np.abs(x[rows] - wall), high - low
+            if length < math.inf:
+                depth = length - np.abs(depth % (2 * length) - length)
+            x[rows] = np.clip(wall + np.where(wall == low, depth, -depth), low, high)
+        return points
+
+    def reflections(self, x: Floats, axis: int, side: int) -> Iterator[Floats]:
+        """The images of coordinates `x` beyond the low (-1) or high (1) wall, nearest first."""
+        wall = (self.low if side < 0 else self.high)[axis]
+        length = self.high[axis] - self.low[axis]
+        if not math.isfinite(wall):
+            return
+        yield (mirrored := wall - (x - wall))
+        for count in range(2, _MOST_REFLECTIONS if length < math.inf else 0, 2):
+            yield x + side * count * length
+            yield mirrored + side * count * length
+        if length < math.inf:
+            raise ValueError(
+                f"A query needs over {_MOST_REFLECTIONS} reflections in the bounds of column {axis}: "
+                "it is too far from the data, or the bandwidth is too wide for the bounds."
+            )
+
+    def images(
+        self, queries: Floats, reach: Floats, extent: Floats, widths: Floats, *, upright: bool
+    ) -> Iterator[tuple[Indices, Floats]]:
+        """Yield rows and their mirror images, if within `reach` bandwidths of the data's extent."""
+        combine = np.hypot if upright else np.maximum
+
+        def gaps(x: Floats, axis: int) -> Floats:
+            return (
+                np.maximum(np.maximum(extent[0, axis] - x, x - extent[1, axis]), 0) / widths[axis]
+            )
+
+        def walk(first: int, rows: Indices, points: Floats, spent: Floats) -> Iterator[Any]:
+            for axis, side in itertools.product(range(first, len(widths)), (-1, 1)):
+                for x in self.reflections(points[:, axis], axis, side):
+                    distances = combine(spent, gaps(x, axis))
+                    if not len(near := np.flatnonzero(distances < reach[rows])):
+                        break
+                    moved = points[near]
+                    moved[:, axis] = x[near]
+                    yield rows[near], moved
+                    yield from walk(axis + 1, rows[near], moved, distances[near])
+
+        spent = np.zeros(len(queries))
+        for axis in np.flatnonzero(np.isinf(self.low) & np.isinf(self.high)).tolist():
+            spent = combine(spent, gaps(queries[:, axis], axis))
+        return walk(0, np.arange(len(queries)), queries, spent)
