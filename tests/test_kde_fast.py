@@ -38,13 +38,12 @@ def hard_queries(rng, X, h, count=6000):
 def built(monkeypatch):
     """The names of the methods that were prepared, once for each time."""
     names = []
+
+    def noting(kind):
+        return lambda *args, **keywords: names.append(kind.__name__) or kind(*args, **keywords)
+
     for module, name in [(kernel_sum, "GaussTransform"), (pair_sum, "TreeSum"), (pair_sum, "Line")]:
-
-        def noting(*arguments, kind=getattr(module, name), **keywords):
-            names.append(kind.__name__)
-            return kind(*arguments, **keywords)
-
-        monkeypatch.setattr(module, name, noting)
+        monkeypatch.setattr(module, name, noting(getattr(module, name)))
     return names
 
 

@@ -27,7 +27,9 @@ class CellSet:
         self.numbers = np.empty(count, np.int64)
         """The number of each given key."""
         firsts = np.empty(count, np.int64)
-        self.keys = keys[:, firsts[: insert_cells(self.table, keys, self.numbers, firsts)]]
+        self.keys = keys.take(
+            firsts[: insert_cells(self.table, keys, (0,) * axes, self.numbers, firsts)], axis=1
+        )
 
     def __len__(self) -> int:
         return int(self.keys.shape[1])
@@ -35,7 +37,9 @@ class CellSet:
     def find(self, keys: NDArray[Any]) -> Indices:
         """The number of each key, or -1."""
         numbers = np.empty(keys.shape[1], np.int64)
-        find_cells(self.table, np.ascontiguousarray(keys, dtype=np.int64), numbers)
+        find_cells(
+            self.table, np.ascontiguousarray(keys, dtype=np.int64), (0,) * len(keys), numbers
+        )
         return numbers
 
 

@@ -10,7 +10,7 @@ from fastmlsp._compute.cloud import Cloud
 from fastmlsp._kernels.host import LANES
 
 CALL = 30e3  # What Python adds to any call.
-SET_UP = 600e3  # The same for preparing any method other than the direct sum.
+SET_UP = 1e6  # The same for preparing any method other than the direct sum.
 _PATIENCE = 8
 
 

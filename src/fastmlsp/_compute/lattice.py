@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
 from fastmlsp._compute.cells import CellSet, sort_by_group
-from fastmlsp._compute.cloud import as_block
+from fastmlsp._compute.cloud import as_block, pick
 from fastmlsp._kernels import lattice
 from fastmlsp._kernels.lattice import ORDER
+
+Weighted = tuple[Floats, Floats | None]
 
 _ROWS_PER_TASK = 1 << 17
 _NODES = chebyshev.chebpts1(ORDER)
@@ -25,11 +27,18 @@ def cell_bytes(axes: int) -> int:
     return 8 * (ORDER**axes + axes)
 
 
-def cell_keys(points: Floats, exponents: Indices) -> Indices:
-    """The cells, of shape (axes, n), of those points that have one."""
+def _keys(points: Floats, exponents: Indices) -> Indices:
     keys = np.empty(points.shape[::-1], np.int64)
     lattice.cell_keys(as_block(points), np.ldexp(1.0, -exponents), keys)
-    return keys[:, (keys != lattice.NO_CELL).all(axis=0)]
+    return keys
+
+
+def cell_keys(points: Floats, exponents: Indices) -> Indices:
+    """The cells, of shape (axes, n), of those points that have one."""
+    keys = _keys(points, exponents)
+    if keys.min(initial=0) == lattice.NO_CELL:
+        return keys[:, (keys != lattice.NO_CELL).all(axis=0)]
+    return keys
 
 
 def _halving(side: int) -> Floats:
@@ -84,8 +93,6 @@ class Lattice:
         return out
 
     def coarsened(self, exponents: Indices) -> Lattice:
-        if not len(self):
-            return Lattice.empty(exponents)
         result, halvings = self, np.array([_halving(-1), _halving(1)])
         for axis in np.repeat(np.arange(len(exponents)), exponents - self.exponents).tolist():
             step = (np.arange(len(exponents)) == axis).astype(np.int64)
@@ -113,38 +120,39 @@ class Lattice:
         count = len(self.exponents)
         others = [k for k in range(count) if k not in axes]
         tensors = self.moments.reshape(-1, *[ORDER] * count)
-        kept = tensors.transpose(0, *(k + 1 for k in axes + others))[(..., *[0] * len(others))]
+        kept = tensors.transpose(0, *(k + 1 for k in axes + others))
         cells = CellSet(self.keys[axes])
         moments = np.zeros((len(cells), ORDER ** len(axes)))
-        np.add.at(moments, cells.numbers, kept.reshape(len(self), -1))
+        np.add.at(moments, cells.numbers, kept.reshape(len(self), moments.shape[1], -1)[:, :, 0])
         return Lattice(self.exponents[axes], cells.keys, moments)
 
-    def absorbing(
-        self, keys: Indices, batches: list[tuple[Floats, Floats | None]]
-    ) -> tuple[Lattice, list[Indices]]:
-        """Add the cells `keys`, then the points that lie in any cell; return the other rows too."""
+    def absorbing(self, keys: Indices, batches: list[Weighted]) -> tuple[Lattice, Weighted]:
+        """Add the cells `keys`, then the points that lie in any cell; return the other points too."""
         result, cells = self._widened(keys)
-        table = CellSet(cells.keys).table
-        left = [result._absorb(table, as_block(points), weights) for points, weights in batches]
+        left = [result._absorb(cells, as_block(points), weights) for points, weights in batches]
+        starts = np.cumsum([0, *map(len, left)])
+        loose = np.empty((starts[-1], len(self.exponents)))
+        loose_weights = np.ones(len(loose)) if any(w is not None for _, w in batches) else None
+        for (points, weights), rows, start in zip(batches, left, starts, strict=False):
+            loose[start : start + len(rows)] = pick(points, rows)
+            if weights is not None and loose_weights is not None:
+                loose_weights[start : start + len(rows)] = weights[rows]
         used = result.masses > 0
-        return result if used.all() else result.subset(used), left
+        return result if used.all() else result.subset(used), (loose, loose_weights)
 
-    def _absorb(self, table: Indices, points: Floats, weights: Floats | None) -> Indices:
+    def _absorb(self, cells: CellSet, points: Floats, weights: Floats | None) -> Indices:
         axes, inverse = len(self.exponents), tuple((1 / self.widths).tolist())
         weights = None if weights is None else as_block(weights)
         slots: NDArray[Any] = np.empty(len(points), np.int32)
 
         def find(span: tuple[int, int]) -> None:
-            rows = slice(*span)
-            lattice.find_slots(
-                points[rows], inverse, table, np.empty((axes, 8), np.int64), slots[rows]
-            )
+            slots[slice(*span)] = cells.find(_keys(points[slice(*span)], self.exponents))
 
         def add(rows: Indices) -> None:
             powers = np.empty((axes, ORDER))
             lattice.add_moments(points, weights, rows, slots, inverse, powers, self.moments)
 
-        pool.run(find, pool.spans(len(points), _ROWS_PER_TASK))
+        pool.run(find, pool.spans(len(points), _ROWS_PER_TASK // 4))
         # Sorting by runs of cells is enough to keep their moments in cache and to one thread.
         shift = (len(self) >> 9).bit_length()
         order, starts = sort_by_group(slots >> shift, (len(self) >> shift) + 1)
@@ -170,7 +178,9 @@ class Lattice:
     def nodes(self, origin: Floats) -> tuple[Floats, Floats]:
         """Chebyshev nodes, less `origin`, with weights of either sign that have the cells' moments."""
         axes, result = len(self.exponents), self
-        to_weights = np.linalg.inv(np.vander(_NODES, increasing=True).T)[None].copy()
+        to_weights = np.linalg.inv(np.vander(_NODES, increasing=True).T)[None].astype(
+            np.float64, order="C"
+        )
         for axis in range(axes):
             weights = result._mapped(axis, to_weights, np.zeros(len(self), np.int64), None)
             result = Lattice(self.exponents, self.keys, weights)

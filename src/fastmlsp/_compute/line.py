@@ -64,11 +64,12 @@ class Line:
         starts = np.cumsum([0, *counts])
         centres, moments = np.empty(starts[-1]), np.zeros((starts[-1], order + 1))
         runs = line.Runs(self.values, self.weights, width, starts, centres, moments)
+
+        def fill(task: tuple[int, int, int]) -> None:
+            line.fill_runs(runs, *task, np.empty(order))
+
         for level, count in enumerate(counts):
-            fill = functools.partial(line.fill_runs, runs, level)
-            pool.run(
-                lambda span, f=fill: f(*span, np.empty(order)), pool.spans(count, _RUNS_PER_TASK)
-            )  # type: ignore[misc]
+            pool.run(fill, [(level, *span) for span in pool.spans(count, _RUNS_PER_TASK)])
         return runs
 
     @functools.cached_property

@@ -53,7 +53,7 @@ class PairSum:
             return False
         if extras.skip is not None and not np.array_equal(queries, pick(cloud.points, extras.skip)):
             return False
-        saved = 1 - len(queries) * (600 if cloud.profile.is_compact else 1500) / direct
+        saved = 1 - len(queries) * (600 if cloud.profile.is_compact else 2000) / direct
         if self._line is None and saved * eventually > SET_UP + 100 * cloud.size:
             width = float(cloud.bandwidth.widths[0])
             self._line = Line(cloud.points[:, 0], cloud.weights, width, cloud.profile, tail=False)
@@ -88,7 +88,7 @@ class PairSum:
             return self._tree if cloud.columns <= 3 or self._saving(queries) else None
         probes = slice(0, None, len(queries) // _PROBES)
         share = self._tree.share_visited(queries[probes], extras.of(probes))
-        return self._tree if 1.5 * share * direct + 150 * len(queries) < direct else None
+        return self._tree if 2.2 * share * direct + 150 * len(queries) < direct else None
 
     def _saving(self, queries: NDArray[Any]) -> float:
         """The share of the direct sum that a tree is sure to save, judged from a few pairs."""

@@ -30,8 +30,8 @@ def kd_order(points: Floats, count: int, smallest: int) -> Indices:
     size = max(smallest, 1 << (count - 1).bit_length())
     while size > smallest:
         part = size // 2 if size > _SUBTREE_ROWS else smallest
-        split = functools.partial(tree.kd_split, points, keys, order)
-        pool.run(lambda begin, s=size, p=part, f=split: f(begin, s, p), range(0, count, size))  # type: ignore[misc]
+        tasks = [(begin, size, part) for begin in range(0, count, size)]
+        pool.run(lambda task: tree.kd_split(points, keys, order, *task), tasks)
         size = part
     return order
 

@@ -1,7 +1,8 @@
 """A hash table of integer lattice cells, and grouping rows by a small integer.
 
 A table has a power-of-two number of rows, each a cell's coordinates and then its number, which
-is -1 in free rows. Keys come by column, as `keys[:, row]`.
+is -1 in free rows. Keys come by column, as `keys[:, row]`. A tuple `axes` makes their number
+of columns a compile-time constant.
 """
 
 from typing import Any
@@ -10,18 +11,29 @@ from numpy import int64
 from numpy import uint64 as unsigned
 
 from fastmlsp._kernels.jit import inline, kernel
+from fastmlsp._kernels.tile import prefetch
 
 _MIXER = unsigned(0x9E3779B97F4A7C15)
+_AHEAD = 24
+
+
+@inline
+def _home(table: Any, keys: Any, row: Any, columns: int) -> Any:
+    mixed = unsigned(0)
+    for k in range(columns):
+        mixed = ((mixed >> unsigned(29)) ^ mixed ^ unsigned(int64(keys[k, row]))) * _MIXER
+    return (mixed >> unsigned(33)) & unsigned(len(table) - 1)
+
+
+@inline
+def _fetch_ahead(table: Any, keys: Any, row: int, columns: int) -> None:
+    prefetch(table, (_home(table, keys, min(row + _AHEAD, keys.shape[1] - 1), columns), 0))
 
 
 @inline
 def probe(table: Any, keys: Any, row: Any, columns: int) -> Any:
     """The table row that holds the key, or the free one where it belongs."""
-    mixed = unsigned(0)
-    for k in range(columns):
-        mixed = ((mixed >> unsigned(29)) ^ mixed ^ unsigned(int64(keys[k, row]))) * _MIXER
-    mask = unsigned(len(table) - 1)
-    at = (mixed >> unsigned(33)) & mask
+    at, mask = _home(table, keys, row, columns), unsigned(len(table) - 1)
     while True:
         same = True
         for k in range(columns):
@@ -32,10 +44,11 @@ def probe(table: Any, keys: Any, row: Any, columns: int) -> Any:
 
 
 @kernel
-def insert_cells(table: Any, keys: Any, numbers: Any, firsts: Any) -> int:
+def insert_cells(table: Any, keys: Any, axes: tuple[int, ...], numbers: Any, firsts: Any) -> int:
     """Number distinct keys as they appear, noting each one's first row; return their count."""
-    columns, count = len(keys), 0
+    columns, count = len(axes), 0
     for row in range(keys.shape[1]):
+        _fetch_ahead(table, keys, row, columns)
         at = probe(table, keys, row, columns)
         if table[at, columns] < 0:
             for k in range(columns):
@@ -47,9 +60,11 @@ def insert_cells(table: Any, keys: Any, numbers: Any, firsts: Any) -> int:
 
 
 @kernel
-def find_cells(table: Any, keys: Any, numbers: Any) -> None:
+def find_cells(table: Any, keys: Any, axes: tuple[int, ...], numbers: Any) -> None:
+    columns = len(axes)
     for row in range(keys.shape[1]):
-        numbers[row] = table[probe(table, keys, row, len(keys)), len(keys)]
+        _fetch_ahead(table, keys, row, columns)
+        numbers[row] = table[probe(table, keys, row, columns), columns]
 
 
 @kernel

@@ -11,7 +11,6 @@ import numpy as np
 from numpy import int64
 from numpy import uint64 as unsigned
 
-from fastmlsp._kernels.cells import probe
 from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.jit import inline, kernel
 from fastmlsp._kernels.register import Register
@@ -22,7 +21,7 @@ NO_CELL = -(2**63)
 """The key of a point too far out for a 64-bit cell number."""
 
 _REGISTERS = ORDER // LANES
-_ROWS_AHEAD = 16
+_ROWS_AHEAD = 32
 
 
 @inline
@@ -35,16 +34,6 @@ def cell_keys(points: Any, inverse_widths: Any, keys: Any) -> None:
     for k in range(len(inverse_widths)):
         for row in range(len(points)):
             keys[k, row] = _cell(points[row, k] * inverse_widths[k])
-
-
-@kernel
-def find_slots(points: Any, inverse_widths: Any, table: Any, key: Any, slots: Any) -> None:
-    """Write the number of each point's cell, or -1. `inverse_widths` is a tuple."""
-    axes = len(inverse_widths)
-    for row in range(len(points)):
-        for k in range(axes):
-            key[k, 0] = _cell(points[row, k] * inverse_widths[k])
-        slots[row] = table[probe(table, key, 0, axes), axes]
 
 
 @lanewise
@@ -71,6 +60,8 @@ def add_moments(
         row, ahead = unsigned(order[i]), order[min(i + _ROWS_AHEAD, len(order) - 1)]
         prefetch(points, (ahead, 0))
         prefetch(slots, ahead)
+        for line in range(0, ORDER ** min(axes, 2), 8):
+            prefetch(moments, (slots[order[min(i + _ROWS_AHEAD // 2, len(order) - 1)]], line))
         for k in range(axes):
             scaled = points[row, k] * inverse_widths[k]
             last = _powers(2 * (scaled - np.floor(scaled)) - 1, exponents)

@@ -27,7 +27,7 @@ def spectral_moment(power: Any, step: float, order: int) -> float:
     """Σ ω^(2 order) exp(-ω²/2) power[k] over ω = k step, for k of either sign."""
     total = 0.0 if order else power[0] / 2
     gaussian, ratio, decay = 1.0, math.exp(-step * step / 2), math.exp(-step * step)
-    for k in range(1, min(len(power), int64((7.5 + order / 2) / step) + 2)):
+    for k in range(1, min(len(power), int((7.5 + order / 2) / step) + 2)):
         gaussian, ratio = gaussian * ratio, ratio * decay
         term, square = gaussian * power[k], (k * step) ** 2
         for _ in range(order):

@@ -33,7 +33,6 @@ class KernelEstimate:
         self._samples, self._settings, self._logs = samples, settings, settings.scale == "log"
         self._size = tally.effective(settings.weight_kind)
         self._counts = tally.has_counts(settings.weight_kind)
-        self.is_compressed = samples.lattice is not None
         points, weights, _, _ = samples.whole()
         self._bounds = walls = Walls.parse(settings.bounds, points.shape[1])
         if walls is not None and self._logs:
@@ -87,7 +86,7 @@ class KernelEstimate:
 
     def logpdf(self, queries: NDArray[Any], *, beside_peak: bool = False) -> Floats:
         """With `beside_peak`, compression need only keep errors small beside the largest density."""
-        if not self.is_compressed:
+        if not self._samples.lattice:
             points = self._inward(queries)
             return self._per_data_unit(self.mixture.logpdf(points), points)
         logs, errors = self.logpdf_and_error(queries)
@@ -115,7 +114,7 @@ class KernelEstimate:
         )
 
     def loo_logpdf(self) -> Floats:
-        if self.is_compressed:
+        if self._samples.is_compressed:
             raise ValueError(
                 f"loo_logpdf needs every row, but they were compressed to fit max_memory="
                 f"{self._settings.max_memory}. Raise max_memory; threshold works as it is."

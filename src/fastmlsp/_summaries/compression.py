@@ -2,31 +2,48 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute.cells import CellSet
 from fastmlsp._compute.cloud import pick
-from fastmlsp._compute.lattice import Lattice, cell_bytes, cell_keys
+from fastmlsp._compute.lattice import Lattice, Weighted, cell_bytes, cell_keys
 
-Batches = list[tuple[Floats, Floats | None]]
+Batches = list[Weighted]
 
 _FULL = 0.75  # The rest of the budget collects new rows between compressions.
 _LEAST_HITS = 3
 _SURVEY_ALL_BELOW = 1 << 16
+_MOST_SURVEYED = 1 << 20
+_MOST_CELLS = 1 << 19  # Per 256 MB. On a line more would fit, but they only slow the stream.
+_MOST_LOOSE = 1 << 22
+_PLENTY_OF_CELLS = 1 << 17
 _EXPONENTS = (-1000, 1000)
+
+
+class _Plan(NamedTuple):
+    exponents: Indices
+    keys: Indices
+    loose: int
+    """An estimate of the number of points in no cell."""
+    size: float
 
 
 class _Census:
     """How a sample of the points, and the cells so far, fall on a lattice."""
 
-    def __init__(self, batches: Batches, lattice: Lattice | None) -> None:
+    def __init__(self, batches: Batches, lattice: Lattice | None, budget: float) -> None:
         axes = batches[0][0].shape[1]
+        self._cell_charge = max(cell_bytes(axes), min(budget, 2**28) / _MOST_CELLS)
         self.rows = sum(len(points) for points, _ in batches)
-        self.point_bytes = 8 * (axes + any(weights is not None for _, weights in batches))
+        self.point_bytes = _point_bytes(batches)
         self.break_even = cell_bytes(axes) / self.point_bytes
         small = self.rows < _SURVEY_ALL_BELOW
-        self.stride = 1 if small else max(1, int(self.break_even / _LEAST_HITS))
+        self.stride = (
+            1 if small else max(1, int(self.break_even / _LEAST_HITS), self.rows // _MOST_SURVEYED)
+        )
         rng = np.random.default_rng(self.rows)  # Regular steps could miss a periodic signal.
         some = []
         for points, _ in batches:
@@ -34,8 +51,7 @@ class _Census:
             some.append(pick(points, starts + rng.integers(self.stride, size=len(starts))))
         self.points, self.lattice = np.concatenate(some), lattice
 
-    def crowded(self, exponents: Indices) -> tuple[Indices, float]:
-        """The cells to have, and an estimate of the bytes that they and the other points take."""
+    def plan(self, exponents: Indices) -> _Plan:
         keys, old = cell_keys(self.points, exponents), 0
         if self.lattice is not None:
             shifts = np.minimum(exponents - self.lattice.exponents, 63)[:, None]
@@ -45,8 +61,8 @@ class _Census:
         crowded = rows + self.stride / 2 >= self.break_even
         crowded[cells.numbers[:old]] = True
         loose = max(0, self.rows - int(rows[crowded].sum()))
-        size = int(crowded.sum()) * cell_bytes(len(exponents)) + loose * self.point_bytes
-        return cells.keys[:, crowded], size
+        size = int(crowded.sum()) * self._cell_charge + loose * self.point_bytes
+        return _Plan(exponents, cells.keys[:, crowded], loose, size)
 
     def spreads(self) -> Floats:
         """A scale for each axis that outliers do not move and that is never zero."""
@@ -72,36 +88,52 @@ def _finest_start(census: _Census, scales: Floats, budget: float) -> Indices:
     finest = np.maximum(np.frexp(np.maximum(typical, scales))[1] - 52, _EXPONENTS[0])
     exponents = np.floor(np.log2(scales) - np.log2(budget / cell_bytes(axes)) / axes).astype(int)
     exponents = np.clip(exponents, finest, _EXPONENTS[1])
-    while (exponents > finest).any() and (size := census.crowded(exponents)[1]) <= budget:
+    while (exponents > finest).any() and (size := census.plan(exponents).size) <= budget:
         exponents = np.maximum(exponents - (1 if size > budget / 16 else 4), finest)
     return exponents.astype(np.int64)
 
 
+def _choose(census: _Census, budget: float, bandwidths: Floats | None) -> _Plan:
+    if census.lattice is None and census.rows > _MOST_LOOSE:
+        budget *= 0.7  # A thin census flatters the cells, and a second round would double the peak.
+    scales = census.spreads() if bandwidths is None else bandwidths
+    start = census.lattice.exponents if census.lattice else _finest_start(census, scales, budget)
+    plan = census.plan(start)
+    while plan.size > budget:
+        if plan.exponents.max() >= _EXPONENTS[1]:
+            raise ValueError("max_memory is too small to hold any summary of the samples.")
+        plan = census.plan(_coarser(plan.exponents, scales))
+    # Loose points slow every later compression, so spare resolution is better spent on fewer.
+    while plan.loose > max(_MOST_LOOSE, budget / 48):
+        coarser = census.plan(_coarser(plan.exponents, scales))
+        too_wide = bandwidths is not None and (coarser.exponents > np.log2(bandwidths / 4)).any()
+        if too_wide or coarser.size > plan.size or coarser.keys.shape[1] < _PLENTY_OF_CELLS:
+            break
+        plan = coarser
+    return plan
+
+
 def compress(
     batches: Batches, lattice: Lattice | None, max_memory: int, bandwidths: Floats | None
-) -> tuple[Lattice, Batches]:
+) -> tuple[Lattice | None, Batches]:
     """Return the finest lattice, and the points outside its cells, that fit into `max_memory`.
 
     `bandwidths`, where known, give the cells their proportions.
     """
     budget = _FULL * max_memory
-    while True:
-        if not any(len(points) for points, _ in batches) and lattice is None:
-            return Lattice.empty(np.full(batches[0][0].shape[1], _EXPONENTS[0])), batches
-        census = _Census(batches, lattice)
-        scales = census.spreads() if bandwidths is None else bandwidths
-        exponents = _finest_start(census, scales, budget) if lattice is None else lattice.exponents
-        while (plan := census.crowded(exponents))[1] > budget:
-            exponents = _coarser(exponents, scales)
-            if exponents.max() > _EXPONENTS[1]:
-                raise ValueError(f"max_memory={max_memory} is too small to hold any summary.")
-        lattice = Lattice.empty(exponents) if lattice is None else lattice.coarsened(exponents)
-        lattice, left = lattice.absorbing(plan[0], batches)
-        batches = [
-            (pick(points, rows), None if weights is None else weights[rows])
-            for (points, weights), rows in zip(batches, left, strict=True)
-        ]
-        size = lattice.nbytes + census.point_bytes * sum(map(len, left))
-        if size <= (budget + max_memory) / 2:
-            return lattice, batches
-        budget *= 0.9  # The census was too hopeful.
+    while _bytes(batches, lattice) > (1 + _FULL) / 2 * max_memory:
+        plan = _choose(_Census(batches, lattice, budget), budget, bandwidths)
+        lattice = lattice.coarsened(plan.exponents) if lattice else Lattice.empty(plan.exponents)
+        lattice, loose = lattice.absorbing(plan.keys, batches)
+        batches = [loose]
+        budget *= 0.9  # In case the census was too hopeful.
+    return lattice or None, batches
+
+
+def _bytes(batches: Batches, lattice: Lattice | None) -> int:
+    rows = sum(len(points) for points, _ in batches)
+    return rows * _point_bytes(batches) + (lattice.nbytes if lattice else 0)
+
+
+def _point_bytes(batches: Batches) -> int:
+    return int(8 * (batches[0][0].shape[1] + any(weights is not None for _, weights in batches)))

@@ -61,6 +61,8 @@ class Samples:
     """The relative rounding of the coarsest input type."""
     lattice: Lattice | None = None
     """Once compressed: cells that hold the rows which `batches` no longer do."""
+    is_compressed: bool = False
+    """Whether rows have lost their places, which can happen with no cell if many were dropped."""
 
     @classmethod
     def of(cls, rows: NDArray[Any], weights: Floats | None) -> Samples:
@@ -89,7 +91,13 @@ class Samples:
         extent = joined_extent(self.extent, other.extent)
         lattices = [x.lattice for x in (self, other) if x.lattice is not None]
         lattice = functools.reduce(Lattice.merged, lattices) if lattices else None
-        return Samples(tuple(batches), extent, max(self.epsilon, other.epsilon), lattice)
+        return Samples(
+            tuple(batches),
+            extent,
+            max(self.epsilon, other.epsilon),
+            lattice,
+            self.is_compressed or other.is_compressed,
+        )
 
     @property
     def nbytes(self) -> int:
@@ -99,8 +107,20 @@ class Samples:
     def compressed(self, max_memory: int, bandwidths: Floats | None) -> Samples:
         pairs = [(batch.points, batch.weights) for batch in self.batches]
         lattice, pairs = compress(pairs, self.lattice, max_memory, bandwidths)
-        loose = Batch.joined([Batch.of(*pair) for pair in pairs])
-        return replace(self, batches=(loose,), lattice=lattice)
+        return replace(
+            self,
+            batches=tuple(Batch.of(*pair) for pair in pairs),
+            lattice=lattice,
+            is_compressed=True,
+        )
+
+    def settled(self) -> Samples:
+        """Move the points that came since the last compression into the cells that they lie in."""
+        if self.lattice is None:
+            return self
+        pairs = [(batch.points, batch.weights) for batch in self.batches]
+        lattice, loose = self.lattice.absorbing(self.lattice.keys[:, :0], pairs)
+        return replace(self, batches=(Batch.of(*loose),), lattice=lattice)
 
     def in_logs(self) -> Samples:
         """The logarithms of positive samples, for a summary of one chunk."""
@@ -114,7 +134,7 @@ class Samples:
         points, weights, dropped, dropped_at = self.whole()
         batch = Batch(points.take(columns, axis=1), weights, dropped[:, columns], dropped_at)
         lattice = None if self.lattice is None else self.lattice.marginal(columns)
-        return Samples((batch,), self.extent[:, columns], self.epsilon, lattice)
+        return Samples((batch,), self.extent[:, columns], self.epsilon, lattice, self.is_compressed)
 
     def whole(self) -> Batch:
         """All batches as one, which then replaces them so that memory is not held twice."""
@@ -123,11 +143,13 @@ class Samples:
         return batch
 
     def content(self) -> dict[str, Any]:
-        lattice = None if self.lattice is None else vars(self.lattice)
-        batch = self.whole()._asdict()
-        return {"batch": batch, "extent": self.extent, "epsilon": self.epsilon, "lattice": lattice}
+        batch, lattice = self.whole()._asdict(), self.lattice and vars(self.lattice)
+        return vars(self) | {"batches": [batch], "lattice": lattice}
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> Samples:
-        lattice = None if content["lattice"] is None else Lattice(**content["lattice"])
-        return cls((Batch(**content["batch"]),), content["extent"], content["epsilon"], lattice)
+        batches = tuple(Batch(**batch) for batch in content["batches"])
+        lattice = content["lattice"] and Lattice(**content["lattice"])
+        return cls(
+            batches, content["extent"], content["epsilon"], lattice, content["is_compressed"]
+        )

@@ -96,7 +96,7 @@ class KernelDensity(Density[Samples, KernelEstimate]):
     @property
     def compressed_(self) -> bool:
         """Whether samples have been compressed to fit `max_memory`."""
-        return self._state().summary.lattice is not None
+        return self._state().summary.is_compressed
 
     def logpdf(self, X: Any, return_error: bool = False) -> Any:
         """Return the log-density at each row of `X`, of shape (n_queries,).
@@ -150,7 +150,7 @@ class KernelDensity(Density[Samples, KernelEstimate]):
         fitted, bandwidth = self._state(), self._model().mixture.bandwidth
         places = fitted.columns.indices(columns)
         walls = Walls.parse(fitted.settings.bounds, fitted.columns.count)
-        changes = {
+        changes: dict[str, Any] = {
             "bandwidth": bandwidth.marginal(places),
             "kernel": radial.marginal(fitted.settings.kernel, fitted.columns.count - len(places)),
             "bounds": walls and [(walls.low[k], walls.high[k]) for k in places],
@@ -195,6 +195,7 @@ class KernelDensity(Density[Samples, KernelEstimate]):
         return within_budget(summary, settings)
 
     def _solve(self, fitted: Fitted[Samples, KernelEstimate]) -> KernelEstimate:
+        fitted.summary = fitted.summary.settled()
         return KernelEstimate(fitted.summary, fitted.tally, fitted.settings, fitted.columns.label)
 
 
