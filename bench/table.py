@@ -1,5 +1,5 @@
 """The one table of benchmark cases."""
 
-from bench import direct_kde, fast_kde
+from bench import direct_kde, fast_kde, histograms
 
-CASES = [*direct_kde.CASES, *fast_kde.CASES]
+CASES = [*direct_kde.CASES, *fast_kde.CASES, *histograms.CASES]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.base import clone
 
-from fastmlsp import KernelDensity
+from fastmlsp import Histogram, KernelDensity
 
 
 def correlated(rng, n):
@@ -34,18 +34,24 @@ SUBJECTS = {
     "kde-silverman": Subject(KernelDensity("silverman", rtol=0)),
     "kde-exponential": Subject(KernelDensity("nrd0", "exponential", rtol=0)),
     "kde-biweight": Subject(KernelDensity("scott", "biweight", rtol=0)),
+    "histogram": Subject(Histogram(6)),
 }
 
-EXEMPT = {}
+EXEMPT = {
+    ("histogram", "origin"): "a growing histogram's lattice is anchored at zero",
+    ("histogram", "units"): "a growing histogram's bins are powers of two wide",
+}
 """(subject, property): why it cannot hold, by the model's definition."""
 
-_ONE_VARIABLE = "a 1-D array is n samples of one variable; see test_one_dimensional_input"
-_WIDE = "its data has more columns than rows; see test_weights_reach_everything"
+_ONE_VARIABLE = {"check_fit1d": "a 1-D array is one variable; see test_one_dimensional_input"}
+_WIDE = {
+    "check_sample_weight_equivalence_on_dense_data": (
+        "its data has 30 columns and 15 rows; see test_weights_reach_everything"
+    )
+}
 
 INAPPLICABLE_CHECKS = {
-    "KernelDensity": {
-        "check_fit1d": _ONE_VARIABLE,
-        "check_sample_weight_equivalence_on_dense_data": _WIDE,
-    },
+    "KernelDensity": _ONE_VARIABLE | _WIDE,
+    "Histogram": _ONE_VARIABLE | _WIDE,
 }
 """scikit-learn's checks that cannot apply, each with the reason and the test in its place."""

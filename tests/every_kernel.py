@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastmlsp import KernelDensity
+from fastmlsp import KernelDensity, histogram
 from reference import kde
 from tests.helpers import assert_logs_close
 
@@ -25,3 +25,6 @@ def check():
         assert_logs_close(logs[rows], kde.logpdf(X, X[rows], 0.3, kernel), rtol)
     streamed = KernelDensity(0.3, max_memory=2**19).partial_fit(X)
     assert_logs_close(streamed.logpdf(X[rows]), logs[rows], 2e-6)
+
+    for bins in (37, np.sort(X[:50, 0])):
+        np.testing.assert_equal(histogram(np.round(X, 1), bins), np.histogram(np.round(X, 1), bins))

@@ -10,7 +10,12 @@ from fastmlsp._config import config, get_config, set_config
 
 if TYPE_CHECKING:
     from fastmlsp._load import load as load
+    from fastmlsp.compat.edges import histogram_bin_edges as histogram_bin_edges
+    from fastmlsp.compat.histograms import histogram as histogram
+    from fastmlsp.compat.histograms import histogram2d as histogram2d
+    from fastmlsp.compat.histograms import histogramdd as histogramdd
     from fastmlsp.compat.kde import gaussian_kde as gaussian_kde
+    from fastmlsp.density.histogram import Histogram as Histogram
     from fastmlsp.density.kde import KernelDensity as KernelDensity
 
 __version__ = "0.1.0"
@@ -18,6 +23,11 @@ __version__ = "0.1.0"
 _HOMES = {
     "KernelDensity": "density.kde",
     "gaussian_kde": "compat.kde",
+    "Histogram": "density.histogram",
+    "histogram": "compat.histograms",
+    "histogram2d": "compat.histograms",
+    "histogramdd": "compat.histograms",
+    "histogram_bin_edges": "compat.edges",
     "load": "_load",
 }
 

@@ -6,7 +6,7 @@ from typing import Any
 import fastmlsp
 from fastmlsp import _archive
 
-SAVED_NAMES = ("KernelDensity",)
+SAVED_NAMES = ("Histogram", "KernelDensity")
 """The only classes that a file can name."""
 
 

@@ -38,9 +38,9 @@ class Geometry:
         self.axes, self.amplification = cloud.columns, cloud.amplification()
         relative = RELATIVE_SHARE * tolerance / self.axes
         # Wider windows allow a coarser grid, which matters more with each axis.
-        limits = {1: (2e-8, 1e-11), 2: (2e-7, 3e-10), 3: (2e-5, 2e-8)}[self.axes]
-        self.windows = windows(relative, 8 + 4 * sum(relative < limit for limit in limits))
-        width = self.windows.width
+        least = {1: (1e-7, 2e-8, 1e-11), 2: (1e-4, 2e-7, 3e-10), 3: (1e-3, 2e-5, 2e-8)}[self.axes]
+        width = (6, 8, 12, 16)[sum(relative < limit for limit in least)]
+        self.windows = windows(relative, width)
         self.lanes = -(-width // 8) * 8
         # Nothing then reaches past a neighbouring block.
         self.side = -(-(len(self.windows.taps) // 2 + width + self.lanes - 2) // 8) * 8

@@ -23,6 +23,7 @@ from fastmlsp._kernels.tile import (
     load,
     minimum,
     mul_add,
+    prefetch,
     row_sums,
     store,
     zeros_for,
@@ -109,6 +110,12 @@ def _prepare(
     row, tall = zeros_for(layout.registers), full(0.0, 4, 1)
     for k in range(len(layout.axes)):
         for i in range(0, count, 4):
+            ahead = start + BATCH + i  # Memory is read while the polynomials are evaluated.
+            if order is None:
+                prefetch(points, (ahead + BATCH, k))
+            else:
+                for later in order[ahead + k : ahead + 4 : len(layout.axes)]:
+                    prefetch(points, (later, 0))
             offsets = column(work.offset, (k, i), tall)
             values = mul_add(
                 load(coefficients, (0, 0), row), offsets, load(coefficients, (1, 0), row)

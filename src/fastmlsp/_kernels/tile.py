@@ -188,6 +188,22 @@ def load_first(array: Any, index: Any, count: Any) -> Any:
 
 
 @_intrinsic
+def gather(array: Any, index: Any, offsets: Any) -> Any:
+    """One register of the elements that lie `offsets` after `array[index]`."""
+
+    def emit(context: Any, builder: ir.IRBuilder, *values: Any) -> ir.Value:
+        first = _address(context, builder, (array, index), values[:2])
+        places, result = builder.extract_value(values[2], 0), vector_of(first.type.pointee)(None)
+        for lane in range(LANES):  # On many CPUs single loads beat the gather instruction.
+            offset = builder.zext(builder.extract_element(places, I32(lane)), I64)
+            element = builder.load(builder.gep(first, [offset]))
+            result = builder.insert_element(result, element, I32(lane))
+        return cgutils.pack_array(builder, [result])
+
+    return Tile(array.dtype, 1, 1), emit
+
+
+@_intrinsic
 def prefetch(array: Any, index: Any) -> Any:
     """Start bringing `array[index]` into the cache. The index may lie outside the array."""
 
