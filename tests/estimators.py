@@ -6,7 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.base import clone
 
-from fastmlsp import Histogram, KernelDensity
+from fastmlsp import (
+    PCA,
+    BayesClassifier,
+    Bernoulli,
+    Gaussian,
+    Histogram,
+    KernelDensity,
+    LinearDiscriminantAnalysis,
+    Moments,
+    Poisson,
+)
 
 
 def correlated(rng, n):
@@ -29,15 +39,75 @@ class Subject:
         return clone(self.prototype).set_params(**settings)
 
 
+def labels(X, rng):
+    """Three classes, of which one appears late."""
+    noisy = X[:, 0] + rng.normal(size=len(X)) > np.median(X[:, 0])
+    return np.where(
+        (np.arange(len(X)) > len(X) // 2) & (X[:, 1] > 0), "late", np.where(noisy, "b", "a")
+    )
+
+
+def unchanged(result, units):
+    return result
+
+
+def moments_at(model, Q):
+    model._rows(Q)
+    return (
+        np.vstack([model.covariance(ddof=0), model.within_scatter_ / model.class_counts_.sum()])
+        / np.tile(model.covariance().diagonal() ** 0.5, 2)[:, None]
+        / model.covariance().diagonal() ** 0.5
+    )
+
+
+def projection(prototype, **more):
+    return Subject(prototype, lambda model, Q: model.transform(Q), unchanged, **more)
+
+
+def classifier(prototype, **more):
+    return Subject(
+        prototype, lambda model, Q: model.predict_proba(Q), unchanged, target=labels, **more
+    )
+
+
+BINARY = {"data": lambda rng, n: (correlated(rng, n) > 0.3) * 1.0, "integer_scale": 1}
+COUNTS = {"data": lambda rng, n: rng.poisson([1, 5, 30], (n, 3)) * 1.0, "integer_scale": 1}
+
 SUBJECTS = {
     "kde": Subject(KernelDensity(), tolerance=3e-6),
     "kde-silverman": Subject(KernelDensity("silverman", rtol=0)),
     "kde-exponential": Subject(KernelDensity("nrd0", "exponential", rtol=0)),
     "kde-biweight": Subject(KernelDensity("scott", "biweight", rtol=0)),
     "histogram": Subject(Histogram(6)),
+    "moments": Subject(Moments(), moments_at, unchanged, target=labels),
+    "moments-fading": Subject(Moments(150), moments_at, unchanged, target=labels),
+    "pca": projection(PCA()),
+    "pca-zca": projection(PCA(2, "zca", standardize=True)),
+    "lda": classifier(LinearDiscriminantAnalysis()),
+    "lda-auto": projection(LinearDiscriminantAnalysis(shrinkage="auto"), target=labels),
+    "gaussian": Subject(Gaussian()),
+    "gaussian-diag": Subject(Gaussian("diag")),
+    "bernoulli": Subject(Bernoulli(1.0), **BINARY),
+    "poisson": Subject(Poisson(), **COUNTS),
+    "bayes": classifier(BayesClassifier()),
+    "bayes-groups": classifier(
+        BayesClassifier(
+            [(KernelDensity("scott", rtol=0), [2]), (Gaussian("diag"), [0, 1])], tied=True
+        )
+    ),
 }
 
 EXEMPT = {
+    **{
+        (name, change): "its values are discrete"
+        for name in ("bernoulli", "poisson")
+        for change in ("origin", "units")
+    },
+    **{
+        ("moments-fading", change): "a half-life counts rows in their order"
+        for change in ("order", "weights", "relative")
+    },
+    ("pca", "units"): "components depend on the columns' units",
     ("histogram", "origin"): "a growing histogram's lattice is anchored at zero",
     ("histogram", "units"): "a growing histogram's bins are powers of two wide",
 }
@@ -53,5 +123,13 @@ _WIDE = {
 INAPPLICABLE_CHECKS = {
     "KernelDensity": _ONE_VARIABLE | _WIDE,
     "Histogram": _ONE_VARIABLE | _WIDE,
+    "Moments": _ONE_VARIABLE,
+    "LinearDiscriminantAnalysis": _WIDE,
+    "Bernoulli": _ONE_VARIABLE,
+    "Poisson": _ONE_VARIABLE,
+    "Gaussian": _ONE_VARIABLE | _WIDE,
 }
 """scikit-learn's checks that cannot apply, each with the reason and the test in its place."""
+
+CONTINUOUS_DATA = r"(Bernoulli|Poisson) needs .* but X has"
+"""The error of the checks that cannot apply because they feed a discrete density other values."""

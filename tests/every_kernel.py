@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastmlsp import KernelDensity, histogram
-from reference import kde
+from fastmlsp import BayesClassifier, KernelDensity, histogram
+from reference import kde, moments
 from tests.helpers import assert_logs_close
 
 
@@ -28,3 +28,8 @@ def check():
 
     for bins in (37, np.sort(X[:50, 0])):
         np.testing.assert_equal(histogram(np.round(X, 1), bins), np.histogram(np.round(X, 1), bins))
+
+    for d in (3, 13):
+        X, y = rng.normal(size=(501, d)), rng.integers(0, 3, 501)
+        actual = BayesClassifier().fit(X, y).predict_proba(X)
+        np.testing.assert_allclose(actual, moments.gaussian_posteriors(X, y, X), rtol=1e-10)

@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastmlsp
-from tests.estimators import EXEMPT, INAPPLICABLE_CHECKS, SUBJECTS
+from tests.estimators import CONTINUOUS_DATA, EXEMPT, INAPPLICABLE_CHECKS, SUBJECTS
 
 
 def rows_of(array, index):
@@ -245,4 +246,9 @@ def test_unfitted_says_so(case):
     expected_failed_checks=lambda estimator: INAPPLICABLE_CHECKS.get(type(estimator).__name__, {}),
 )
 def test_scikit_learn_contract(estimator, check):
-    check(estimator)
+    try:
+        check(estimator)
+    except (ValueError, AssertionError) as error:
+        if re.search(CONTINUOUS_DATA, f"{error} {error.__cause__} {error.__context__}"):
+            pytest.xfail("a discrete density refuses continuous data; the property tests stand in")
+        raise

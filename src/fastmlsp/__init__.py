@@ -10,13 +10,25 @@ from fastmlsp._config import config, get_config, set_config
 
 if TYPE_CHECKING:
     from fastmlsp._load import load as load
+    from fastmlsp.classification.bayes import BayesClassifier as BayesClassifier
+    from fastmlsp.classification.decisions import adjust_priors as adjust_priors
+    from fastmlsp.classification.decisions import decide as decide
+    from fastmlsp.compat.covariance import corrcoef as corrcoef
+    from fastmlsp.compat.covariance import cov as cov
     from fastmlsp.compat.edges import histogram_bin_edges as histogram_bin_edges
     from fastmlsp.compat.histograms import histogram as histogram
     from fastmlsp.compat.histograms import histogram2d as histogram2d
     from fastmlsp.compat.histograms import histogramdd as histogramdd
     from fastmlsp.compat.kde import gaussian_kde as gaussian_kde
+    from fastmlsp.density.comparison import compare as compare
+    from fastmlsp.density.discrete import Bernoulli as Bernoulli
+    from fastmlsp.density.discrete import Poisson as Poisson
+    from fastmlsp.density.gaussian import Gaussian as Gaussian
     from fastmlsp.density.histogram import Histogram as Histogram
     from fastmlsp.density.kde import KernelDensity as KernelDensity
+    from fastmlsp.projection.lda import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
+    from fastmlsp.projection.moments import Moments as Moments
+    from fastmlsp.projection.pca import PCA as PCA
 
 __version__ = "0.1.0"
 
@@ -28,6 +40,18 @@ _HOMES = {
     "histogram2d": "compat.histograms",
     "histogramdd": "compat.histograms",
     "histogram_bin_edges": "compat.edges",
+    "BayesClassifier": "classification.bayes",
+    "decide": "classification.decisions",
+    "adjust_priors": "classification.decisions",
+    "Bernoulli": "density.discrete",
+    "Poisson": "density.discrete",
+    "Gaussian": "density.gaussian",
+    "compare": "density.comparison",
+    "Moments": "projection.moments",
+    "PCA": "projection.pca",
+    "LinearDiscriminantAnalysis": "projection.lda",
+    "cov": "compat.covariance",
+    "corrcoef": "compat.covariance",
     "load": "_load",
 }
 

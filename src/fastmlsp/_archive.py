@@ -4,6 +4,7 @@ import json
 import os
 import uuid
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,21 +24,30 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
     if isinstance(value, list | tuple):
         items = [_encode(item, arrays) for item in value]
         return items if isinstance(value, list) else {"tuple": items}
+    if hasattr(value, "get_params"):
+        settings = _encode(value.get_params(deep=False), arrays)
+        return {"estimator": type(value).__name__, "settings": settings}
+    if isinstance(value, np.ndarray) and value.dtype.hasobject:
+        return {"objects": _encode(list(value), arrays)}
     name = f"array{len(arrays)}"
     arrays[name] = np.asarray(value)
     return {"array": name}
 
 
-def _decode(value: Any, arrays: Any) -> Any:
+def _decode(value: Any, arrays: Any, classes: Callable[[str], Any]) -> Any:
     match value:
         case {"dict": items}:
-            return {key: _decode(item, arrays) for key, item in items.items()}
+            return {key: _decode(item, arrays, classes) for key, item in items.items()}
         case {"tuple": items}:
-            return tuple(_decode(items, arrays))
+            return tuple(_decode(items, arrays, classes))
+        case {"estimator": name, "settings": settings}:
+            return classes(name)(**_decode(settings, arrays, classes))
+        case {"objects": items}:
+            return np.array(_decode(items, arrays, classes), dtype=object)
         case {"array": name}:
             return arrays[name]
         case list():
-            return [_decode(item, arrays) for item in value]
+            return [_decode(item, arrays, classes) for item in value]
     return value
 
 
@@ -60,13 +70,14 @@ def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read(path: str | os.PathLike[str], classes: Callable[[str], Any]) -> dict[str, Any]:
+    """`classes` gives the estimator class of a name, for estimators among the settings."""
     with Path(path).open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
                 header = json.loads(arrays[_HEADER].item())
                 if (version := header["version"]) <= FORMAT_VERSION:
-                    return dict(_decode(header["content"], arrays))
+                    return dict(_decode(header["content"], arrays, classes))
         except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is damaged or was not saved by fastmlsp: {error}") from error
     raise ValueError(

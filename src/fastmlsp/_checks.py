@@ -2,7 +2,7 @@
 
 import numbers
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -126,3 +126,41 @@ def as_ranges(ranges: Any, columns: int) -> list[Floats | None]:
     if len(pairs) != columns or not all(fits):
         raise wrong
     return pairs
+
+
+def missing_labels(labels: NDArray[Any]) -> NDArray[np.bool_]:
+    if labels.dtype.kind == "f":
+        return ~np.isfinite(labels)
+    if labels.dtype.kind != "O":
+        return np.zeros(len(labels), np.bool_)
+    # NaN and pandas' NA are the values that do not equal themselves.
+    return np.array(
+        [x is None or not ((same := x == x) is True or same is np.True_) for x in labels], np.bool_
+    )
+
+
+def input_epsilon(rows: NDArray[Any]) -> float:
+    """The relative rounding of the values, once they are doubles."""
+    narrow = rows.dtype.kind == "f" and rows.itemsize < 8
+    return float(np.finfo(rows.dtype).eps) if narrow else 2.0**-52
+
+
+def as_priors(priors: Any, classes: Any, name: str = "priors") -> Floats:
+    """Accept one share for each class in order, or a mapping from labels; they must sum to one."""
+    if isinstance(priors, Mapping):
+        if missing := [label for label in classes if label not in priors]:
+            raise ValueError(f"{name} has no entry for the class {missing[0]!r}.")
+        total, priors = sum(priors.values()), [priors[label] for label in classes]
+    else:
+        total = None
+    shares = as_numbers(priors, name).astype(np.float64)
+    if shares.shape != (len(classes),):
+        raise ValueError(f"{name} has shape {shares.shape}, but there are {len(classes)} classes.")
+    if not (shares >= 0).all() or not abs((total or shares.sum()) - 1) < 1e-5 or not shares.any():
+        raise ValueError(f"{name} must not be negative and must sum to 1, got {shares.tolist()}.")
+    return shares / shares.sum()
+
+
+def check_share(value: Any, name: str) -> None:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
+        raise ValueError(f"{name} must be a number from 0 to 1, got {value!r}.")

@@ -21,7 +21,7 @@ from sklearn.exceptions import NotFittedError
 
 from fastmlsp import _archive
 from fastmlsp._checks import NonFiniteError, check_choice
-from fastmlsp._sources.chunks import Chunk, Columns, is_stream, read_chunks, read_rows
+from fastmlsp._sources.chunks import Chunk, Columns, Reader, is_stream
 from fastmlsp._summaries.tally import WEIGHT_KINDS, Tally
 
 Settings = SimpleNamespace
@@ -60,7 +60,17 @@ class Fitted(Generic[S, Model]):
         return self.tally.effective(self.settings.weight_kind)
 
 
+def _check_same_columns(first: Fitted[Any, Any] | None, second: Fitted[Any, Any]) -> None:
+    if first is not None and first.columns != second.columns:
+        shown = [list(x.names) if x.names else x.count for x in (first.columns, second.columns)]
+        raise ValueError(
+            f"Cannot merge estimators whose columns differ: {shown[0]} and {shown[1]}."
+        )
+
+
 def _same(first: Any, second: Any) -> bool:
+    if isinstance(first, BaseEstimator) and type(first) is type(second):
+        return _same(*(list(x.get_params(deep=False).values()) for x in (first, second)))
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
         return len(first) == len(second) and all(map(_same, first, second))
     return first is second or bool(np.array_equal(first, second))
@@ -78,7 +88,20 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
     _summary_settings: ClassVar[tuple[str, ...]] = ()
     """The settings that shape the summary, and so cannot change between chunks."""
 
+    _takes_flat: ClassVar[bool] = False
+    """Whether a 1-D array is n samples of one variable."""
+
     _fitted: Fitted[S, Model]
+
+    def _as_labels(self, y: Any) -> NDArray[Any] | None:
+        """`y` as a flat array, or None if it is of no use."""
+        return None
+
+    def _adopt(self, summary: Any, settings: Settings, columns: Columns) -> S:
+        """Take the summary of another estimator, which was passed as the data."""
+        raise TypeError(
+            f"{type(self).__name__} needs the rows; it cannot be fitted from a summary."
+        )
 
     def _check_settings(self, settings: Settings, columns: Columns) -> None:
         """Raise `ValueError` for a setting that is wrong, or wrong for these columns."""
@@ -91,7 +114,7 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
         """Let `summary`, of the kept rows of `chunk`, remember the others."""
         return summary
 
-    def _within_budget(self, summary: S, settings: Settings) -> S:
+    def _within_budget(self, summary: S, settings: Settings, columns: Columns) -> S:
         """Shrink a summary that streaming or merging has grown."""
         return summary
 
@@ -104,11 +127,13 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
         Parameters
         ----------
         X : array or data frame of shape (n_samples, n_features), or an iterator of them
-        y : ignored
+            Models that are solved from moments also take a fitted `Moments`.
+        y : array of shape (n_samples,), or the name of a column of `X`
+            Class labels, for the estimators that use them.
         sample_weight : array of shape (n_samples,), or the name of a column of `X`
             Not negative; a row of weight zero is dropped.
         """
-        fitted = self._absorb(None, X, sample_weight, streaming=is_stream(X))
+        fitted = self._absorb(None, X, y, sample_weight, streaming=is_stream(X))
         if fitted is None:
             raise ValueError("X is empty: it has 0 samples, while a minimum of 1 is required.")
         self._solved(fitted)
@@ -117,7 +142,7 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows, given as to `fit`. The model is solved when a result is next read."""
-        fitted = self._absorb(vars(self).get("_fitted"), X, sample_weight, streaming=True)
+        fitted = self._absorb(vars(self).get("_fitted"), X, y, sample_weight, streaming=True)
         if fitted is not None:
             self._fitted = fitted
         return self
@@ -133,13 +158,7 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
             ours, theirs = vars(self).get("_fitted"), other._fitted
             self._check_continuation(ours, settings)
             self._check_continuation(theirs, settings)
-            if ours is not None and ours.columns != theirs.columns:
-                shown = [
-                    list(x.names) if x.names else x.count for x in (ours.columns, theirs.columns)
-                ]
-                raise ValueError(
-                    f"Cannot merge estimators whose columns differ: {shown[0]} and {shown[1]}."
-                )
+            _check_same_columns(ours, theirs)
             part = Fitted[S, Model](settings, theirs.columns, theirs.tally, theirs.summary)
             self._fitted = self._join(ours, part, streaming=True)
         return self
@@ -217,7 +236,21 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
 
     def _rows(self, X: Any) -> NDArray[Any]:
         """`X` as rows with the fitted columns."""
-        return read_rows(X, self._state().columns, type(self).__name__)[0]
+        return self._reader().rows(X, self._state().columns)[0]
+
+    def _refuse_non_finite(self, rows: NDArray[Any], suspects: Any, *, numeric: bool = True) -> Any:
+        """Apply `nan_policy` to the query rows `suspects`; return which of them are not finite."""
+        fitted, broken = self._state(), ~np.isfinite(rows[suspects]).all(axis=1)
+        if broken.any() and (fitted.settings.nan_policy == "raise" or not numeric):
+            problem = Chunk(rows, None, fitted.columns).describe_non_finite(suspects[broken][0], 0)
+            remedy = (
+                'For NaN in such rows, set nan_policy="omit".' if numeric else "No label fits it."
+            )
+            raise ValueError(f"{problem}. {remedy}")
+        return broken
+
+    def _reader(self) -> Reader:
+        return Reader(type(self).__name__, self._takes_flat, self._as_labels)
 
     @classmethod
     @functools.cache
@@ -240,12 +273,35 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
             raise ValueError(f"Settings have changed since the first rows: {changed}. Call fit.")
 
     def _absorb(
-        self, fitted: Fitted[S, Model] | None, X: Any, sample_weight: Any, *, streaming: bool
+        self,
+        fitted: Fitted[S, Model] | None,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        *,
+        streaming: bool,
     ) -> Fitted[S, Model] | None:
         settings = self._settings()
         self._check_continuation(fitted, settings)
+        if isinstance(X, Estimator):
+            if y is not None or sample_weight is not None:
+                raise ValueError(
+                    f"Give y and sample_weight to the {type(X).__name__}, not with it."
+                )
+            given = X._state()
+            _check_same_columns(fitted, given)
+            self._check_settings(settings, given.columns)
+            if settings.weight_kind == "auto":
+                settings.weight_kind = given.settings.weight_kind
+            part = Fitted[S, Model](
+                settings,
+                given.columns,
+                given.tally,
+                self._adopt(given.summary, settings, given.columns),
+            )
+            return self._join(fitted, part, streaming=streaming)
         rows_before, expected = 0, None if fitted is None else fitted.columns
-        for chunk in read_chunks(X, sample_weight, expected, type(self).__name__):
+        for chunk in self._reader().chunks(X, y, sample_weight, expected):
             if not rows_before:
                 self._check_settings(settings, chunk.columns)
             part = self._fold(chunk, settings, rows_before)
@@ -278,5 +334,5 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
         if earlier is not None:
             tally, summary = earlier.tally.merged(tally), earlier.summary.merged(summary)
         if streaming:
-            summary = self._within_budget(summary, later.settings)
+            summary = self._within_budget(summary, later.settings, later.columns)
         return Fitted(later.settings, later.columns, tally, summary)

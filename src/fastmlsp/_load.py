@@ -6,16 +6,25 @@ from typing import Any
 import fastmlsp
 from fastmlsp import _archive
 
-SAVED_NAMES = ("Histogram", "KernelDensity")
+SAVED_NAMES = (
+    "BayesClassifier", "Bernoulli", "Gaussian", "Histogram", "KernelDensity",
+    "LinearDiscriminantAnalysis", "Moments", "PCA", "Poisson",
+)  # fmt: skip
 """The only classes that a file can name."""
+
+
+def _saved_class(name: Any) -> Any:
+    if name not in SAVED_NAMES:
+        raise ValueError(
+            f"The file holds a {name!r}, which this version of fastmlsp does not have."
+        )
+    return getattr(fastmlsp, name)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Return the estimator that `save` wrote to `path`. No code from the file is run."""
-    content = _archive.read(path)
-    if (name := content.get("estimator")) not in SAVED_NAMES:
-        raise ValueError(f"{path} holds a {name!r}, which this version of fastmlsp does not have.")
+    content = _archive.read(path, _saved_class)
     try:
-        return getattr(fastmlsp, name)._from_content(content)
+        return _saved_class(content.get("estimator"))._from_content(content)
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: {error!r}") from error

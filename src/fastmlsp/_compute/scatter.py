@@ -1,6 +1,7 @@
 """The moments of rows of any type and layout, on the pool."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from fastmlsp._checks import Floats, NonFiniteError
 from fastmlsp._compute import pool
 from fastmlsp._compute.buffers import aligned
+from fastmlsp._compute.cells import sort_by_group
 from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.scatter import TILE_ROWS, Groups, Workspace, merge_groups, summarise_groups
 
@@ -15,6 +17,8 @@ _BUFFER_VALUES = 1 << 11
 _LEAST_LINES = 64
 _TASK_VALUES = 1 << 19
 _WAVE = 64
+_WAVE_BYTES = 1 << 27
+_BLAS_FROM_COLUMNS = 400
 
 
 def no_rows(groups: int, columns: int, *, diagonal: bool) -> Groups:
@@ -40,32 +44,78 @@ def _workspace(rows: int, columns: int, *, weighted: bool, diagonal: bool) -> Wo
 
 def as_floats(rows: NDArray[Any]) -> NDArray[Any]:
     """A read-only view if kernels can read `rows` as they are, or else a converted copy."""
-    readable = rows.dtype in (np.float64, np.float32) and rows.flags.aligned
+    readable = rows.dtype.char in "df" and rows.dtype.isnative and rows.flags.aligned
     block = rows.view() if readable else rows.astype(np.float64)
     block.flags.writeable = False
     return block
 
 
-def moments(rows: NDArray[Any], weights: Floats | None, *, diagonal: bool = False) -> Groups:
-    """Summarise `rows` as one group, or raise `NonFiniteError`."""
-    count, columns = rows.shape
+def _by_blas(block: NDArray[Any], weights: Floats | None, into: Groups, group: int) -> None:
+    """For rows so wide that one product dwarfs a second read."""
+    (total,), (mean,), _ = moments(block, weights, diagonal=True)
+    centred = np.subtract(block, mean[0], dtype=np.float64)
+    if weights is not None:
+        centred *= np.sqrt(weights)[:, None]
+    into.weight[group], into.mean[group] = total, mean
+    np.matmul(centred.T, centred, out=into.scatter[group])
+    if np.any(total * mean[1] ** 2 > 2.0**-53 * into.scatter[group].diagonal()):
+        into.scatter[group] -= total * np.outer(mean[1], mean[1])
+
+
+class Labels(NamedTuple):
+    """Row i is in group `codes[i] - first`, which is below `count`."""
+
+    codes: NDArray[Any]
+    first: int
+    count: int  # type: ignore[assignment]
+
+
+def moments(
+    rows: NDArray[Any],
+    weights: Floats | None,
+    labels: Labels | None = None,
+    *,
+    diagonal: bool = False,
+) -> Groups:
+    """Summarise each group of `rows`, or all as one; raise `NonFiniteError` unless they are finite."""
+    (count, columns), groups = rows.shape, 1 if labels is None else labels.count
+    if not count:
+        return no_rows(groups, columns, diagonal=diagonal)
+    wide = columns > _BLAS_FROM_COLUMNS and not diagonal
 
     def summarise(span: tuple[int, int]) -> Groups:
-        block = as_floats(rows[slice(*span)])
-        part = no_rows(1, columns, diagonal=diagonal)
+        block, part = (
+            as_floats(rows[span[0] : span[1]]),
+            no_rows(groups, columns, diagonal=diagonal),
+        )
+        shares = None if weights is None else as_floats(weights[span[0] : span[1]])
+        order, starts = None, np.array((0, len(block)))
+        if labels is not None:
+            codes = np.subtract(
+                labels.codes[span[0] : span[1]], labels.first, dtype=np.int64, casting="unsafe"
+            )
+            order, starts = sort_by_group(codes, groups, threads=False)
+        if wide:
+            for group in np.flatnonzero(np.diff(starts)).tolist():
+                own = slice(None) if order is None else order[starts[group] : starts[group + 1]]
+                _by_blas(block[own], None if shares is None else shares[own], part, group)
+            return part
         work = _workspace(len(block), columns, weighted=weights is not None, diagonal=diagonal)
         flat = work.centred.reshape(-1), work.weighted.reshape(-1)
-        shares = None if weights is None else as_floats(weights[slice(*span)])
-        summarise_groups(block, shares, None, np.array([0, len(block)]), work, flat, part)
-        if not np.isfinite(part.mean).all():
+        if not summarise_groups(block, shares, order, starts, work, flat, part):
             raise NonFiniteError
         return part
 
-    spans = pool.spans(count, max(_TASK_VALUES // columns, 0 if diagonal else 32 * columns, 1))
+    # A task must outweigh clearing and merging its own scatter matrices.
+    least = (8 if diagonal else 8 * columns if wide else 32 * columns) * math.ceil(groups / 4)
+    spans = pool.spans(count, max(_TASK_VALUES // columns, least))
     if len(spans) == 1:
         return summarise(spans[0])
-    whole = no_rows(1, columns, diagonal=diagonal)
-    for first in range(0, len(spans), _WAVE):
-        for part in pool.run(summarise, spans[first : first + _WAVE]):
-            merge_groups(whole, np.arange(1), part, 1.0)
+    whole = no_rows(groups, columns, diagonal=diagonal)
+    wave = (
+        1 if wide else max(1, min(_WAVE, _WAVE_BYTES // whole.scatter.nbytes))
+    )  # BLAS has its own threads.
+    for first in range(0, len(spans), wave):
+        for part in pool.run(summarise, spans[first : first + wave]):
+            merge_groups(whole, np.arange(groups), part, 1.0)
     return whole

@@ -157,11 +157,12 @@ def _unfold(work: Workspace, total: float, mean: Any, scatter: Any) -> bool:
 @kernel
 def summarise_groups(
     rows: Any, weights: Any, order: Any, starts: Any, work: Workspace, flat: Any, out: Groups
-) -> None:
+) -> bool:
     """Write the moments of `rows[order[starts[g]:starts[g + 1]]]` to `out`, for each group g.
 
-    NaN or infinity in a column makes its mean NaN.
+    Say whether all values were finite.
     """
+    poison = 0.0
     for group in range(len(out.weight)):
         first, last = starts[group], starts[group + 1]
         if first == last:
@@ -177,6 +178,9 @@ def summarise_groups(
             out.weight[group] = _accumulate(rows, weights, order, first, last, work, flat)
             if _unfold(work, out.weight[group], out.mean[group], out.scatter[group]):
                 break
+        for k in range(rows.shape[1]):
+            poison += 0.0 * out.mean[group, 0, k]
+    return poison == 0.0
 
 
 @kernel

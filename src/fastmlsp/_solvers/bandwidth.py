@@ -1,12 +1,14 @@
 """From the `bandwidth` argument to a bandwidth matrix."""
 
+import contextlib
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fastmlsp._checks import as_numbers, check_choice
+from fastmlsp._checks import Floats, as_numbers, check_choice
 from fastmlsp._compute.bandwidth_matrix import Bandwidth
 from fastmlsp._solvers import radial
 from fastmlsp._solvers.auto_bandwidth import auto, column_of
@@ -85,15 +87,28 @@ RULES: dict[str, Callable[[WeightedSample], Bandwidth]] = {
 """Each gives the bandwidth of a Gaussian kernel."""
 
 
-def from_rule(rule: str, sample: WeightedSample, kernel: str) -> Bandwidth:
+def _by_column(rule: str, sample: WeightedSample, fallback: Floats) -> Bandwidth:
+    """Apply the rule to each column alone, at the rate that all of them together call for."""
+    widths, rate = fallback.copy(), max(sample.size, 1.0) ** (0.2 - 1 / (sample.columns + 4))
+    for k in range(sample.columns):
+        column = replace(sample.with_points(sample.points[:, [k]], sample.weights), walls=None)
+        with contextlib.suppress(NoSpreadError):
+            widths[k] = max(RULES[rule](column).widths[0] * rate, fallback[k])
+    return Bandwidth(widths)
+
+
+def from_rule(rule: str, sample: WeightedSample, kernel: str, fallback: Floats | None) -> Bandwidth:
     """Apply `rule`, and give the kernel the variance that the Gaussian would have."""
     try:
-        return RULES[rule](sample).scaled(1 / radial.deviation(kernel, sample.columns))
+        gaussian = RULES[rule](sample)
     except NoSpreadError as error:
-        raise ValueError(
-            f"bandwidth={rule!r} needs data with spread in every direction, but {error}. "
-            "Give the bandwidth as a number, or drop the redundant columns."
-        ) from None
+        if fallback is None:
+            raise ValueError(
+                f"bandwidth={rule!r} needs data with spread in every direction, but {error}. "
+                "Give the bandwidth as a number, or drop the redundant columns."
+            ) from None
+        gaussian = _by_column(rule, sample, fallback)
+    return gaussian.scaled(1 / radial.deviation(kernel, sample.columns))
 
 
 def check(bandwidth: Any, columns: int) -> None:

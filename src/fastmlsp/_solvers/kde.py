@@ -28,8 +28,14 @@ class KernelEstimate:
     """`settings` has the arguments of `KernelDensity`, and `samples` are logs on a log scale."""
 
     def __init__(
-        self, samples: Samples, tally: Tally, settings: Any, label: Callable[[int], str]
+        self,
+        samples: Samples,
+        tally: Tally,
+        settings: Any,
+        label: Callable[[int], str],
+        fallback: Floats | None = None,
     ) -> None:
+        """`fallback` gives widths where the rule finds no spread; without it that is an error."""
         self._samples, self._settings, self._logs = samples, settings, settings.scale == "log"
         self._size = tally.effective(settings.weight_kind)
         self._counts = tally.has_counts(settings.weight_kind)
@@ -53,7 +59,7 @@ class KernelEstimate:
             )
             if samples.lattice:
                 sample = stand_ins(sample, samples, tally.unit)
-            bandwidth = bandwidths.from_rule(settings.bandwidth, sample, settings.kernel)
+            bandwidth = bandwidths.from_rule(settings.bandwidth, sample, settings.kernel, fallback)
         if walls is not None and (bandwidth.widths > _WIDEST * (walls.high - walls.low)).any():
             raise ValueError(f"bandwidth is over {_WIDEST} times the distance between the bounds.")
         if samples.lattice:

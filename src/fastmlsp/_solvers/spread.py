@@ -13,6 +13,7 @@ from fastmlsp._checks import Floats
 from fastmlsp._compute.bandwidth_matrix import Bandwidth, powers_of_two
 from fastmlsp._compute.copying import copy_rows
 from fastmlsp._compute.scatter import moments
+from fastmlsp._solvers.rank import rounding_variances
 from fastmlsp._solvers.walls import Walls
 
 
@@ -79,8 +80,7 @@ def covariance(sample: WeightedSample) -> Bandwidth:
     widths, correlation = _spread(sample, diagonal=False)
     if sample.columns == 1:
         return Bandwidth(widths)
-    noise = (sample.epsilon * np.abs(sample.extent).max(axis=0) / widths) ** 2 / 4
-    noise += 16 * sample.columns * 2.0**-53
+    noise = rounding_variances(np.abs(sample.extent).max(axis=0), widths, sample.epsilon)
     try:
         Bandwidth.from_correlation(widths, correlation - np.diag(noise))
         return Bandwidth.from_correlation(widths, correlation)

@@ -44,6 +44,10 @@ class Walls(NamedTuple):
             raise wrong
         return cls(low, high) if np.isfinite([low, high]).any() else None
 
+    def pairs(self, columns: list[int]) -> list[tuple[float, float]]:
+        """The `bounds` argument for those columns alone."""
+        return [(float(self.low[k]), float(self.high[k])) for k in columns]
+
     def in_logs(self) -> Walls:
         with np.errstate(divide="ignore"):
             return Walls(*np.log(np.maximum(self, 0.0)))

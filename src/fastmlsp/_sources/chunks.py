@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlsp._checks import Floats, as_rows, as_weights
+from fastmlsp._checks import Floats, as_numbers, as_rows, as_weights, missing_labels
 
 
 class Columns(NamedTuple):
@@ -45,17 +45,22 @@ class Chunk(NamedTuple):
     rows: NDArray[Any]
     weights: Floats | None
     columns: Columns
+    labels: NDArray[Any] | None = None
 
-    def subset(self, keep: NDArray[np.bool_]) -> Chunk:
-        weights = None if self.weights is None else self.weights[keep]
-        return Chunk(self.rows[keep], weights, self.columns)
+    def subset(self, keep: Any) -> Chunk:
+        weights, labels = (None if x is None else x[keep] for x in (self.weights, self.labels))
+        return Chunk(self.rows[keep], weights, self.columns, labels)
 
     def finite_rows(self) -> NDArray[np.bool_]:
         finite = np.asarray(np.isfinite(self.rows).all(axis=1))
+        if self.labels is not None:
+            finite &= ~missing_labels(self.labels)
         return finite if self.weights is None else finite & np.isfinite(self.weights)
 
     def describe_non_finite(self, row: int, rows_before: int) -> str:
         values, name, place = self.rows[row], "X", f"row {rows_before + row}"
+        if self.labels is not None and missing_labels(self.labels[row : row + 1]):
+            return f"y contains NaN, infinity or None in {place}"
         if np.isfinite(values).all() and self.weights is not None:
             value, name = self.weights[row], "sample_weight"
         else:
@@ -69,57 +74,78 @@ def _column_names(table: Any) -> tuple[str, ...] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
-def read_rows(X: Any, expected: Columns | None, owner: str) -> tuple[NDArray[Any], Columns]:
-    """Return `X` as rows with the `expected` columns, matched by name where both have names."""
-    names = _column_names(X)
-    if expected is not None and expected.names and names and names != expected.names:
-        if sorted(names) != sorted(expected.names):
-            raise ValueError(
-                f"X has the columns {list(names)}, but {owner} was fitted on "
-                f"{list(expected.names)}."
-            )
-        X = X[list(expected.names)]
-    rows = as_rows(X)
-    if expected is None:
-        return rows, Columns(rows.shape[1], names)
-    if len(rows) == 0:
-        return rows.reshape(0, expected.count), expected
-    if rows.shape[1] != expected.count:
-        hint = " Reshape your data: one row has shape (1, n_features)." if np.ndim(X) < 2 else ""
-        raise ValueError(
-            f"X has {rows.shape[1]} features, but {owner} is expecting {expected.count} "
-            f"features as input.{hint}"
+class Reader(NamedTuple):
+    """How one estimator reads its input."""
+
+    owner: str
+    takes_flat: bool
+    """Whether a 1-D array is n samples of one variable."""
+    as_labels: Callable[[Any], NDArray[Any] | None]
+
+    def rows(self, X: Any, expected: Columns | None) -> tuple[NDArray[Any], Columns]:
+        """Return `X` as rows with the `expected` columns, matched by name where both have names."""
+        names = _column_names(X)
+        if expected is not None and expected.names and names and names != expected.names:
+            if sorted(names) != sorted(expected.names):
+                raise ValueError(
+                    f"X has the columns {list(names)}, but {self.owner} was fitted on "
+                    f"{list(expected.names)}."
+                )
+            X = X[list(expected.names)]
+        values = as_numbers(X, "X")
+        rows, hint = (
+            as_rows(values),
+            " Reshape your data to (n_samples, n_features)." * (values.ndim < 2),
         )
-    return rows, expected
+        if hint and len(rows) and not self.takes_flat:
+            raise ValueError(f"X has shape {values.shape}.{hint}")
+        if expected is None:
+            return rows, Columns(rows.shape[1], names)
+        if len(rows) == 0:
+            return rows.reshape(0, expected.count), expected
+        if rows.shape[1] != expected.count:
+            raise ValueError(
+                f"X has {rows.shape[1]} features, but {self.owner} is expecting {expected.count} "
+                f"features as input.{hint}"
+            )
+        return rows, expected
+
+    def _chunk(self, X: Any, y: Any, sample_weight: Any, expected: Columns | None) -> Chunk:
+        X, y = _split_off(X, y, "y")
+        X, sample_weight = _split_off(X, sample_weight, "sample_weight")
+        rows, columns = self.rows(X, expected)
+        weights = None if sample_weight is None else as_weights(sample_weight, len(rows))
+        labels = self.as_labels(y) if len(rows) else None
+        if labels is not None and len(labels) != len(rows):
+            raise ValueError(f"y has {len(labels)} rows, but X has {len(rows)}.")
+        return Chunk(rows, weights, columns, labels)
+
+    def chunks(
+        self, X: Any, y: Any, sample_weight: Any, expected: Columns | None
+    ) -> Iterator[Chunk]:
+        """Yield the chunks of `X` that have rows, all with the same columns."""
+        if is_stream(X) and not all(x is None or isinstance(x, str) for x in (y, sample_weight)):
+            raise ValueError(
+                "When X is an iterator, y and sample_weight must be column names. Or yield (X, y) "
+                "pairs, or give each chunk to partial_fit."
+            )
+        for item in X if is_stream(X) else [X]:
+            is_pair = item is not X and isinstance(item, tuple) and len(item) == 2
+            data, labels = item if is_pair else (item, y)
+            chunk = self._chunk(data, labels, sample_weight, expected)
+            if len(chunk.rows):
+                expected = chunk.columns
+                yield chunk
 
 
-def _read_chunk(X: Any, sample_weight: Any, expected: Columns | None, owner: str) -> Chunk:
-    if isinstance(sample_weight, str):
-        names = _column_names(X) or ()
-        if sample_weight not in names:
-            raise ValueError(f"sample_weight names the column {sample_weight!r}, which X lacks.")
-        X, sample_weight = X[[name for name in names if name != sample_weight]], X[sample_weight]
-    rows, columns = read_rows(X, expected, owner)
-    weights = None if sample_weight is None else as_weights(sample_weight, len(rows))
-    return Chunk(rows, weights, columns)
+def _split_off(X: Any, value: Any, argument: str) -> tuple[Any, Any]:
+    """If `value` names a column, return `X` without it and that column."""
+    if not isinstance(value, str):
+        return X, value
+    if value not in (names := _column_names(X) or ()):
+        raise ValueError(f"{argument} names the column {value!r}, which X lacks.")
+    return X[[name for name in names if name != value]], X[value]
 
 
 def is_stream(X: Any) -> bool:
     return isinstance(X, Iterator)
-
-
-def read_chunks(
-    X: Any, sample_weight: Any, expected: Columns | None, owner: str
-) -> Iterator[Chunk]:
-    """Yield the chunks of `X` that have rows, all with the same columns."""
-    if is_stream(X) and not (sample_weight is None or isinstance(sample_weight, str)):
-        raise ValueError(
-            "sample_weight must be a column name when X is an iterator; "
-            "or give each chunk's weights to partial_fit."
-        )
-    for item in X if is_stream(X) else [X]:
-        is_pair = item is not X and isinstance(item, tuple) and len(item) == 2
-        chunk = _read_chunk(item[0] if is_pair else item, sample_weight, expected, owner)
-        if len(chunk.rows):
-            expected = chunk.columns
-            yield chunk

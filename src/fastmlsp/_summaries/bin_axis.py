@@ -106,6 +106,6 @@ def parse_axes(bins: Any, ranges: Any, scale: str, columns: int) -> tuple[Axis, 
         each = [bins] * columns
     if len(each) != columns:
         raise ValueError(f"bins has {len(each)} entries, but X has {columns} columns.")
-    check_cells([np.size(x) - 1 if np.iterable(x) else check_count(x, "bins", 1) for x in each])
+    check_cells([len(list(x)) - 1 if np.iterable(x) else check_count(x, "bins", 1) for x in each])
     pairs = zip(each, as_ranges(ranges, columns), strict=True)
     return tuple(_axis(x, ends, scale == "log") for x, ends in pairs)

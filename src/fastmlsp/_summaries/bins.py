@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -91,20 +92,30 @@ class Table:
             window.append(slice(places[0] - theirs.first, places[-1] - theirs.first + 1))
         target[tuple(window)] += values
 
-    def merged(self, other: Table) -> Table:
-        extent = joined_extent(self.extent, other.extent)
+    def marginal(self, columns: list[int]) -> Table:
+        """Of those columns, in their order."""
+        sums = self.sums.sum(axis=tuple(k for k in range(len(self.axes)) if k not in columns))
+        return Table(
+            tuple(self.axes[k] for k in columns), self.extent[:, columns], sums, None, self.outside
+        )
+
+    def merged(self, *others: Table, extent: Floats | None = None) -> Table:
+        """The sum of the tables, on the cells of an `extent` that holds them all."""
+        tables = [self, *others]
+        if extent is None:
+            extent = functools.reduce(joined_extent, [table.extent for table in tables])
         cells = self.cells_for(self.axes, extent)
         shape = [
             axis.bins if x is None else x.last - x.first + 1
             for axis, x in zip(self.axes, cells, strict=True)
         ]
-        sums = np.zeros(shape, np.result_type(self.sums, other.sums))
-        squares = None if self.squares is None and other.squares is None else np.zeros(shape)
-        for table in (self, other):
+        sums = np.zeros(shape, np.result_type(*(table.sums for table in tables)))
+        squares = None if all(table.squares is None for table in tables) else np.zeros(shape)
+        for table in tables:
             table.add_to(sums, cells, squares=False)
             if squares is not None:
                 table.add_to(squares, cells, squares=True)
-        return Table(self.axes, extent, sums, squares, self.outside + other.outside)
+        return Table(self.axes, extent, sums, squares, np.sum([x.outside for x in tables], axis=0))
 
 
 @dataclass(frozen=True)

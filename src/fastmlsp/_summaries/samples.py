@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlsp._checks import Floats, Indices
+from fastmlsp._checks import Floats, Indices, input_epsilon
 from fastmlsp._compute.copying import copy_rows, joined_extent
 from fastmlsp._compute.lattice import Lattice
 from fastmlsp._summaries.compression import compress
@@ -67,8 +67,7 @@ class Samples:
     @classmethod
     def of(cls, rows: NDArray[Any], weights: Floats | None) -> Samples:
         points, extent = copy_rows(rows)
-        narrow = rows.dtype.kind == "f" and rows.itemsize < 8
-        epsilon = float(np.finfo(rows.dtype).eps) if narrow else 2.0**-52
+        epsilon = input_epsilon(rows)
         return cls(
             (Batch.of(points, None if weights is None else weights.copy()),), extent, epsilon
         )

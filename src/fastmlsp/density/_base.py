@@ -15,6 +15,9 @@ def shaped_like(values: Floats, argument: Any) -> Any:
 
 
 class Density(DensityMixin, Estimator[S, Model]):  # type: ignore[misc]
+    _takes_flat = True
+    _is_discrete = False
+
     def logpdf(self, X: Any) -> Any:
         """Return the log-density at each row of `X`, of shape (n_queries,).
 

@@ -153,7 +153,7 @@ class KernelDensity(Density[Samples, KernelEstimate]):
         changes: dict[str, Any] = {
             "bandwidth": bandwidth.marginal(places),
             "kernel": radial.marginal(fitted.settings.kernel, fitted.columns.count - len(places)),
-            "bounds": walls and [(walls.low[k], walls.high[k]) for k in places],
+            "bounds": walls and walls.pairs(places),
         }
         result = type(self)(**(vars(fitted.settings) | changes))
         summary = fitted.summary.marginal(places)
@@ -191,7 +191,7 @@ class KernelDensity(Density[Samples, KernelEstimate]):
     def _note_dropped(self, summary: Samples, chunk: Chunk, kept: NDArray[np.bool_]) -> Samples:
         return summary.with_dropped(chunk.rows, kept)
 
-    def _within_budget(self, summary: Samples, settings: Settings) -> Samples:
+    def _within_budget(self, summary: Samples, settings: Settings, columns: Columns) -> Samples:
         return within_budget(summary, settings)
 
     def _solve(self, fitted: Fitted[Samples, KernelEstimate]) -> KernelEstimate:

@@ -1,0 +1,102 @@
+"""What every classifier offers, given a score for each class."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
+
+from fastmlsp._checks import Floats, Indices, as_priors
+from fastmlsp._compute.scoring import from_scores
+from fastmlsp._estimator import Estimator, Model, S
+from fastmlsp._kernels.scoring import BEST, LOG_POSTERIORS, POSTERIORS, SCORES
+from fastmlsp._summaries.moments import ClassMoments
+
+
+def as_labels(y: Any) -> NDArray[Any]:
+    labels = np.asarray(y)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected."
+        warnings.warn(message, DataConversionWarning, stacklevel=2)
+        labels = labels[:, 0]
+    if labels.ndim != 1 or labels.dtype.kind == "c":
+        raise ValueError(
+            f"y must be a 1d array of labels, but it is {labels.dtype} of shape {labels.shape}."
+        )
+    return labels
+
+
+def priors_of(moments: ClassMoments, given: Any) -> Floats:
+    weights = moments.groups.weight
+    return weights / weights.sum() if given is None else as_priors(given, moments.classes)
+
+
+def log_of(priors: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.log(priors)
+
+
+class Classifier(ClassifierMixin, Estimator[S, Model]):  # type: ignore[misc]
+    def _class_moments(self) -> ClassMoments:
+        raise NotImplementedError
+
+    def _scores(self, rows: NDArray[Any], mode: int) -> tuple[Floats, Indices]:
+        """As a `Scorer` does, for log-posteriors up to a term that the classes share."""
+        raise NotImplementedError
+
+    def _as_labels(self, y: Any) -> NDArray[Any]:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        return as_labels(y)
+
+    def partial_fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, classes: Any = None
+    ) -> Self:
+        """Add rows. Classes may first appear in any chunk, so `classes` is accepted but not needed."""
+        return super().partial_fit(X, y, sample_weight)
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels seen, sorted."""
+        return np.array(self._class_moments().classes)
+
+    @property
+    def priors_(self) -> Floats:
+        """The prior of each class: as given, or its share of the weight."""
+        return priors_of(self._class_moments(), self._state().settings.priors)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the most probable class of each row."""
+        return self.classes_.take(self._posteriors(X, BEST)[:, 0].astype(np.intp))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the posteriors, of shape (n_samples, n_classes)."""
+        return self._posteriors(X, POSTERIORS)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the logarithms of the posteriors, which do not underflow."""
+        return self._posteriors(X, LOG_POSTERIORS)
+
+    def _posteriors(self, X: Any, mode: int) -> Floats:
+        rows = self._rows(X)
+        out, suspects = self._scores(rows, mode)
+        if len(suspects):
+            broken = self._refuse_non_finite(rows, suspects, numeric=mode != BEST)
+            out[suspects[broken]], suspects = math.nan, suspects[~broken]
+            unsupported = suspects[
+                ~np.isfinite(self._scores(rows[suspects], SCORES)[0].max(axis=1))
+            ]
+            if len(unsupported):
+                out[unsupported] = from_scores(log_of(self.priors_)[None], mode)
+                message = (
+                    f"{len(unsupported)} row(s) have no density under any class and get the priors."
+                )
+                warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return out

@@ -1,0 +1,120 @@
+"""Linear and quadratic maps of rows of any type and layout, on the pool."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from fastmlsp._checks import Floats, Indices
+from fastmlsp._compute import pool
+from fastmlsp._compute.buffers import aligned
+from fastmlsp._compute.scatter import as_floats
+from fastmlsp._kernels import scoring
+from fastmlsp._kernels.panels import PANEL
+from fastmlsp._kernels.scatter import TILE_ROWS
+from fastmlsp._kernels.scoring import BEST, LOG_POSTERIORS, POSTERIORS, SCORES
+
+_TASK_OPERATIONS = 1 << 24
+_TASK_VALUES = 1 << 18
+_BLAS_FROM_ENTRIES = 1 << 15  # A larger matrix no longer stays in cache from panel to panel.
+
+
+def _padded(array: Floats) -> Floats:
+    padded = np.zeros((*array.shape[:-1], -(-array.shape[-1] // TILE_ROWS) * TILE_ROWS))
+    padded[..., : array.shape[-1]] = array
+    return padded
+
+
+def from_scores(scores: Floats, mode: int) -> Floats:
+    if mode == BEST:
+        return scores.argmax(axis=1, keepdims=True).astype(np.float64)
+    if mode == SCORES:
+        return scores
+    return {POSTERIORS: special.softmax, LOG_POSTERIORS: special.log_softmax}[mode](scores, axis=1)
+
+
+class Scorer:
+    """Maps each row to `count` scores."""
+
+    count: int
+    _operations = 1
+
+    def _block(self, rows: NDArray[Any], mode: int, out: Floats) -> bool:
+        """Write the results, and say whether all scores were finite."""
+        raise NotImplementedError
+
+    def _scratch(self, columns: int) -> tuple[Floats, Floats]:
+        return aligned((columns, PANEL)), aligned((self.count + TILE_ROWS, PANEL))
+
+    def __call__(self, rows: NDArray[Any], mode: int = SCORES) -> tuple[Floats, Indices]:
+        """Return the results, and the rows of any block in which a score was not finite."""
+        out = np.empty((len(rows), 1 if mode == BEST else self.count))
+
+        def score(span: tuple[int, int]) -> Indices:
+            finite = self._block(as_floats(rows[span[0] : span[1]]), mode, out[span[0] : span[1]])
+            return np.arange(span[1] if finite else span[0], span[1])
+
+        longest = max(
+            4 * PANEL, min(_TASK_VALUES // rows.shape[1], _TASK_OPERATIONS // self._operations)
+        )
+        return out, np.concatenate(
+            pool.run(score, pool.spans(len(rows), longest, PANEL) or [(0, 0)])
+        )
+
+
+class Linear(Scorer):
+    """(x - mean) @ matrix + bias, where `mean` is the sum of its two rows."""
+
+    def __init__(self, mean: Floats, matrix: Floats, bias: Floats | float = 0.0) -> None:
+        self.count, self._operations = matrix.shape[1], max(1, matrix.size)
+        self._centre, self._matrix = mean[0].copy(), _padded(matrix)
+        self._bias = _padded(bias - mean[1] @ matrix)
+
+    def __call__(self, rows: NDArray[Any], mode: int = SCORES) -> tuple[Floats, Indices]:
+        if self._operations < _BLAS_FROM_ENTRIES or mode != SCORES:
+            return super().__call__(rows, mode)
+        out = np.empty((len(rows), self.count))
+        with np.errstate(invalid="ignore", over="ignore"):
+            for start, stop in pool.spans(len(rows), 8 * _TASK_VALUES // rows.shape[1]):
+                np.matmul(
+                    rows[start:stop] - self._centre,
+                    self._matrix[:, : self.count],
+                    out=out[start:stop],
+                )
+            out += self._bias[: self.count]
+        return out, np.flatnonzero(~np.isfinite(out[:, 0]))
+
+    def _block(self, rows: NDArray[Any], mode: int, out: Floats) -> bool:
+        scratch = self._scratch(rows.shape[1])
+        return scoring.linear(
+            rows, self._centre, self._matrix, self._bias, self.count, mode, *scratch, out
+        )
+
+
+class Quadratic(Scorer):
+    """constants[c] - |(x - means[c]) @ whiteners[c]|² / 2; a 1-D whitener is a diagonal."""
+
+    def __init__(self, means: Floats, whiteners: list[Floats], constants: Floats) -> None:
+        self.count, columns = len(means), means.shape[2]
+        diagonal = whiteners[0].ndim == 1
+        matrices = np.zeros((self.count, 1 if diagonal else columns, columns))
+        for matrix, whitener in zip(matrices, whiteners, strict=True):
+            # Turning the outputs to make the matrix triangular halves the work.
+            triangle = (
+                whitener[None] if diagonal else np.transpose(np.linalg.qr(whitener.T, mode="r"))
+            )
+            matrix[:, : triangle.shape[1]] = triangle * math.sqrt(0.5)
+        low = means[:, 1:]
+        self._biases = _padded(-(low * matrices if diagonal else low @ matrices)[:, 0])
+        self._centres, self._matrices = means[:, 0].copy(), _padded(matrices)
+        self._constants, self._operations = np.array(constants, np.float64), matrices.size
+
+    def _block(self, rows: NDArray[Any], mode: int, out: Floats) -> bool:
+        return scoring.quadratic(
+            rows, self._centres, self._matrices, self._biases, self._constants, mode,
+            *self._scratch(rows.shape[1]), out,
+        )  # fmt: skip

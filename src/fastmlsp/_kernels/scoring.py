@@ -1,0 +1,152 @@
+"""Linear and quadratic scores of rows, and posteriors from them, in one read of the rows."""
+
+import math
+from typing import Any
+
+from numpy import uint64 as unsigned
+
+from fastmlsp._kernels.elementary import EXP2_LIMIT, exp2
+from fastmlsp._kernels.jit import inline, kernel
+from fastmlsp._kernels.panels import PANEL, PANEL_REGISTERS, panel_of
+from fastmlsp._kernels.register import Register
+from fastmlsp._kernels.scatter import TILE_ROWS
+from fastmlsp._kernels.tile import (
+    column,
+    full,
+    lanewise,
+    load,
+    maximum,
+    mul_add,
+    prefetch,
+    row_sums,
+    store,
+)
+
+SCORES, POSTERIORS, LOG_POSTERIORS, BEST = range(4)
+"""What to write for each row. `BEST` is the index of the highest score."""
+
+
+@inline
+def _read_panel(rows: Any, start: int, panel: Any) -> None:
+    """Transpose rows into `panel`, repeating the last to fill it."""
+    count, columns = rows.shape
+    if start + PANEL > count:
+        for k in range(columns):
+            for lane in range(PANEL):
+                panel[k, lane] = rows[min(start + lane, count - 1), k]
+        return
+    by_row = rows.strides[1] == rows.itemsize
+    for k in range(unsigned(columns)):
+        for line in range(0, PANEL, 8):
+            if by_row:
+                prefetch(rows, (start + 2 * PANEL, k * unsigned(PANEL) + unsigned(line)))
+            else:
+                prefetch(rows, (start + 4 * PANEL + line, k))
+        for lane in range(PANEL):
+            panel[k, lane] = rows[unsigned(start + lane), k]
+
+
+@inline
+def _project(panel: Any, centre: Any, matrix: Any, bias: Any, j: int, first: int) -> Any:
+    """Outputs j and on of (x - centre) @ matrix + bias, whose rows before `first` are zero."""
+    shape = full(0.0, TILE_ROWS, PANEL_REGISTERS)
+    total = shape + column(bias, j, shape)
+    for k in range(unsigned(first), unsigned(len(centre))):
+        total = mul_add(
+            load(panel, (k, 0), shape) - centre[k], column(matrix, (k, j), shape), total
+        )
+    return total
+
+
+@lanewise
+def _exp(x: Register) -> Register:
+    x = x * math.log2(math.e)
+    factor, power = exp2(x)
+    return (factor * power).where(x > -EXP2_LIMIT, 0.0)
+
+
+@lanewise
+def _inverse(x: Register) -> Register:
+    return x.like(1.0) / x
+
+
+@inline
+def _write(scores: Any, count: int, mode: int, start: int, out: Any) -> Any:
+    """Write a panel's `count` scores as `mode` asks; return zeros, or NaN for rows in doubt."""
+    top, poison, lanes = panel_of(-math.inf), panel_of(0.0), min(PANEL, len(out) - start)
+    for j in range(count):
+        score = load(scores, (j, 0), top)
+        top, poison = maximum(score, top), mul_add(score, 0.0, poison)
+    if mode == BEST:
+        for lane in range(lanes):
+            best = 0
+            for j in range(1, count):
+                best = j if scores[j, lane] > scores[unsigned(best), lane] else best
+            out[start + lane, 0] = best
+        return poison
+    if mode != SCORES:
+        total = panel_of(0.0)
+        for j in range(count):
+            shifted = load(scores, (j, 0), top) - top
+            share = _exp(shifted)
+            total += share
+            store(scores, (j, 0), share if mode == POSTERIORS else shifted)
+        if mode == POSTERIORS:
+            total = _inverse(total)
+        store(scores, (count, 0), total)
+        for lane in range(PANEL if mode == LOG_POSTERIORS else 0):
+            scores[count, lane] = math.log(scores[count, lane])
+        total = load(scores, (count, 0), top)
+        for j in range(count):
+            score = load(scores, (j, 0), top)
+            store(scores, (j, 0), score * total if mode == POSTERIORS else score - total)
+    for j in range(unsigned(count)):
+        for lane in range(PANEL if lanes == PANEL else 0):
+            out[unsigned(start + lane), j] = scores[j, lane]
+        for lane in range(0 if lanes == PANEL else lanes):
+            out[start + lane, j] = scores[j, lane]
+    return poison
+
+
+@kernel
+def linear(
+    rows: Any, centre: Any, matrix: Any, bias: Any, count: int, mode: int, panel: Any, scores: Any,
+    out: Any,
+) -> bool:  # fmt: skip
+    """Score by (x - centre) @ matrix + bias; say whether all scores were finite."""
+    poison = panel_of(0.0)
+    for start in range(0, len(rows), PANEL):
+        _read_panel(rows, start, panel)
+        for j in range(0, count, TILE_ROWS):
+            store(scores, (j, 0), _project(panel, centre, matrix, bias, j, 0))
+        poison += _write(scores, count, mode, start, out)
+    return bool(row_sums(poison)[0] == 0.0)
+
+
+@kernel
+def quadratic(
+    rows: Any, centres: Any, matrices: Any, biases: Any, constants: Any, mode: int, panel: Any,
+    scores: Any, out: Any,
+) -> bool:  # fmt: skip
+    """Score class c by constants[c] - |(x - centres[c]) @ matrices[c] + biases[c]|².
+
+    Each matrix is lower triangular, or the single row of a diagonal.
+    """
+    poison, count, columns = panel_of(0.0), len(centres), rows.shape[1]
+    for start in range(0, len(rows), PANEL):
+        _read_panel(rows, start, panel)
+        for c in range(count):
+            total, centre, matrix, bias = panel_of(0.0), centres[c], matrices[c], biases[c]
+            if len(matrix) == 1:
+                for k in range(unsigned(columns)):
+                    z = mul_add(load(panel, (k, 0), total) - centre[k], matrix[0, k], bias[k])
+                    total = mul_add(z, z, total)
+            else:
+                for j in range(0, columns, TILE_ROWS):
+                    store(scores, (count, 0), _project(panel, centre, matrix, bias, j, j))
+                    for row in range(TILE_ROWS):
+                        z = load(scores, (count + row, 0), total)
+                        total = mul_add(z, z, total)
+            store(scores, (c, 0), constants[c] - total)
+        poison += _write(scores, count, mode, start, out)
+    return bool(row_sums(poison)[0] == 0.0)

@@ -1,0 +1,123 @@
+"""Independent Bernoulli or Poisson columns, for one class or several."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special, stats
+
+from fastmlsp._checks import Floats
+from fastmlsp._compute import pool
+from fastmlsp._compute.scoring import Linear, Scorer, from_scores
+from fastmlsp._kernels.scoring import SCORES
+from fastmlsp._summaries.moments import ClassMoments
+
+_VALUES_PER_TASK = 1 << 17
+
+
+def check_domain(rows: NDArray[Any], family: str, label: Callable[[int], str]) -> None:
+    """NaN and infinity are left to the caller."""
+
+    def check(span: tuple[int, int]) -> None:
+        x = rows[slice(*span)]
+        if family == "Bernoulli":
+            wrong = (x != 0) & (x != 1)
+        else:
+            wrong = (x < 0) | (x != np.floor(x)) if x.dtype.kind == "f" else x < 0
+        if wrong.any() and (wrong := wrong & np.isfinite(x)).any():
+            row, column = np.argwhere(wrong)[0]
+            domain = "0 or 1" if family == "Bernoulli" else "whole numbers from 0 up"
+            raise ValueError(
+                f"{family} needs {domain}, but X has {x[row, column]} in column {label(column)}."
+            )
+
+    pool.run(check, pool.spans(len(rows), _VALUES_PER_TASK // rows.shape[1]))
+
+
+class _Scores(Scorer):
+    """Linear log-masses. A second linear map counts the values that have no mass at all."""
+
+    def __init__(self, possible: Linear, impossible: Linear | None, *, factorials: bool) -> None:
+        self.count, self._operations = possible.count, possible._operations
+        self._possible, self._impossible, self._factorials = possible, impossible, factorials
+
+    def _block(self, rows: NDArray[Any], mode: int, out: Floats) -> bool:
+        if self._impossible is None and not self._factorials:
+            return self._possible._block(rows, mode, out)
+        scores, counts = np.empty((2, len(rows), self.count))
+        self._possible._block(rows, SCORES, scores)
+        with np.errstate(invalid="ignore"):
+            if self._impossible is not None:
+                self._impossible._block(rows, SCORES, counts)
+                scores[counts > 0] = -math.inf
+            if self._factorials:
+                scores -= special.gammaln(np.add(rows, 1.0, dtype=np.float64)).sum(
+                    axis=1, keepdims=True
+                )
+            out[:] = from_scores(scores, mode)
+        return bool(np.isfinite(scores).all())
+
+
+class Discrete:
+    """`means` has the probabilities or the rates, a row for each class."""
+
+    def __init__(
+        self,
+        moments: ClassMoments,
+        size: float,
+        family: str,
+        alpha: float,
+        label: Callable[[int], str],
+    ) -> None:
+        self.family, self._label = family, label
+        weights, means = moments.groups.weight, moments.groups.mean[:, 0]
+        if means.min() < 0 or (family == "Bernoulli" and means.max() > 1):
+            raise ValueError(
+                f"These moments are not those of {family} data: a mean is out of range."
+            )
+        added = (
+            alpha / np.maximum(weights * (moments.effective(size) / weights.sum()), 1e-300)[:, None]
+        )
+        self.means = (means + added) / (1 + 2 * added * (family == "Bernoulli"))
+
+    def scorer(self, log_priors: Floats, *, normalised: bool, ignored: Any = False) -> Scorer:
+        p, origin = self.means, np.zeros((2, self.means.shape[1]))
+        never, always = p == 0, (p == 1) & (self.family == "Bernoulli")
+        slopes, at_zero = np.log(np.where(never, 1.0, p)), -p
+        if self.family == "Bernoulli":
+            at_zero = np.log1p(-np.where(always, 0.0, p))
+            slopes -= at_zero
+        slopes, at_zero, never, always = (
+            np.where(ignored, 0, x) for x in (slopes, at_zero, never, always)
+        )
+        impossible = None
+        if (never | always).any():
+            impossible = Linear(origin, (never * 1.0 - always).T, always.sum(axis=1))
+        possible = Linear(origin, slopes.T, at_zero.sum(axis=1) + log_priors)
+        return _Scores(possible, impossible, factorials=normalised and self.family == "Poisson")
+
+    def check(self, rows: NDArray[Any]) -> None:
+        check_domain(rows, self.family, self._label)
+
+    def logpdf(self, queries: NDArray[Any]) -> Floats:
+        self.check(queries)
+        scores, suspects = self.scorer(np.zeros(1), normalised=True)(queries)
+        scores[suspects[np.isinf(queries[suspects]).any(axis=1)]] = -math.inf
+        scores[suspects[np.isnan(queries[suspects]).any(axis=1)]] = math.nan
+        return scores[:, 0]
+
+    def _frozen(self) -> Any:
+        return (stats.bernoulli if self.family == "Bernoulli" else stats.poisson)(self.means[0])
+
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        return self._frozen().rvs((count, self.means.shape[1]), rng).astype(np.float64)
+
+    def tail(self, x: Floats, *, upper: bool) -> Floats:
+        return self._frozen().sf(x) if upper else self._frozen().cdf(x)
+
+    def quantile(self, shares: Floats) -> Floats:
+        return np.maximum(self._frozen().ppf(shares), 0.0)

@@ -1,0 +1,76 @@
+"""Fisher's discriminant directions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fastmlsp._checks import Floats
+from fastmlsp._compute.scoring import Linear
+from fastmlsp._solvers.gaussians import linear_scores, shaped, within_classes
+from fastmlsp._solvers.pca import peak_signs
+from fastmlsp._summaries.moments import ClassMoments
+
+
+def oracle_shrinkage(covariance: Floats, size: float) -> float:
+    """Chen, Wiesel, Eldar and Hero's estimate (2010) for the correlations; it needs no rows."""
+    live = np.flatnonzero(deviations := np.sqrt(covariance.diagonal()))
+    squares = np.square(
+        covariance[np.ix_(live, live)] / deviations[live] / deviations[live, None]
+    ).sum()
+    count = len(live)
+    if squares <= count * (1 + 1e-12):
+        return 1.0
+    return min(
+        1.0,
+        float(
+            ((1 - 2 / count) * squares + count**2) / ((size + 1 - 2 / count) * (squares - count))
+        ),
+    )
+
+
+class Discriminants:
+    def __init__(
+        self, moments: ClassMoments, size: float, log_priors: Floats, settings: Any
+    ) -> None:
+        moments.check_finite()
+        weights, _, scatters = moments.groups
+        size, count = moments.effective(size), len(weights)
+        if count < 2:
+            raise ValueError("LinearDiscriminantAnalysis needs two classes, but y has 1 class.")
+        freedom = weights.sum() * (max(size - count, 1) / size)
+        scatter, live = scatters.sum(axis=0), moments.pooled().squares()[0] > 0
+        if settings.shrinkage == "auto":
+            self.shrinkage = oracle_shrinkage(scatter, max(size - count, 1))
+            covariance = (
+                scatter + self.shrinkage * (np.diag(scatter.diagonal()) - scatter)
+            ) / freedom
+        else:
+            self.shrinkage = settings.shrinkage or 0.0
+            covariance = shaped(scatter, freedom, "full", self.shrinkage, live)
+        self.covariance = covariance
+        within = within_classes(
+            moments,
+            covariance if settings.within_class else shaped(covariance, 1.0, "full", 1.0, live),
+        )
+        self.scorer = linear_scores(moments, within, log_priors)
+
+        basis = within.matrix if settings.within_class else np.eye(len(live))
+        spread = (
+            np.sqrt(weights / (freedom if settings.within_class else 1.0))[:, None]
+            * moments.offsets()
+        )
+        _, values, vectors = np.linalg.svd(spread @ basis, full_matrices=False)
+        most = min(count - 1, len(values))
+        wanted = most if settings.n_components is None else settings.n_components
+        if wanted > most:
+            raise ValueError(f"n_components={wanted}, but these classes and columns allow {most}.")
+        self.eigenvalues = values[:wanted] ** 2
+        self.ratios = self.eigenvalues / (np.sum(values[:most] ** 2) or 1.0)
+        scalings = basis @ vectors[:wanted].T
+        # Judging the sign in standard units keeps it independent of the columns' own.
+        deviations = np.sqrt(moments.pooled().squares()[0])[:, None]
+        self.scalings = scalings * peak_signs(scalings * deviations)
+        self.mean = moments.pooled().groups.mean[0]
+        self.projection = Linear(self.mean, self.scalings)

@@ -1,0 +1,123 @@
+"""Principal components that keep their accuracy when columns differ widely in scale."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastmlsp._checks import Floats
+from fastmlsp._compute.scoring import Linear
+from fastmlsp._solvers.rank import Directions
+from fastmlsp._summaries.samples import Samples
+from fastmlsp._summaries.wide import RowsOrMoments
+
+_GRADED = 1e3
+
+
+def peak_signs(vectors: Floats) -> Floats:
+    """For each column, the sign of its largest entry; the first of those that tie to rounding."""
+    sizes = np.abs(vectors)
+    rows = (sizes >= (1 - 1e-9) * sizes.max(axis=0)).argmax(axis=0)
+    return np.where(vectors[rows, np.arange(vectors.shape[1])] < 0, -1.0, 1.0)
+
+
+def left_singular(matrix: Floats) -> tuple[Floats, Floats]:
+    """The left vectors and singular values of a tall matrix whose rows may differ in scale."""
+    sizes = np.abs(matrix).max(axis=1, initial=0.0)
+    if sizes.max() <= _GRADED * sizes[sizes > 0].min(initial=np.inf):
+        return np.linalg.svd(matrix, full_matrices=False)[:2]
+    # Jacobi's method finds small values to relative accuracy: joba=2 allows for scaled rows.
+    # Only when it is asked for both sets of vectors are their small entries accurate too.
+    values, vectors, _, work, _, failed = lapack.dgejsv(matrix, joba=2, jobr=0, jobp=1)
+    if failed:
+        raise np.linalg.LinAlgError("The singular value decomposition did not converge.")
+    return vectors, values * (work[0] / work[1])
+
+
+def _completed(vectors: Floats, count: int) -> Floats:
+    """Add orthonormal columns until there are `count`."""
+    if count <= vectors.shape[1]:
+        return vectors[:, :count]
+    basis = np.linalg.qr(np.hstack([vectors, np.eye(len(vectors), count - vectors.shape[1])]))[0]
+    return np.hstack([vectors, basis[:, vectors.shape[1] :]])
+
+
+class Components:
+    def __init__(self, summary: RowsOrMoments, size: float, settings: Any) -> None:
+        moments = summary.moments(diagonal=True)
+        moments.check_finite()
+        (weight,), (self.mean,), (scatter,) = moments.groups
+        self.size = size = moments.effective(size)
+        if size <= 1:
+            raise ValueError("PCA needs at least two rows, but X amounts to 1 sample.")
+        unbias = size / (size - 1) / weight
+        if isinstance(summary.held, Samples):
+            deviations, batch = np.sqrt(moments.squares()[0] * unbias), summary.held.whole()
+            rows = (batch.points - self.mean[0] - self.mean[1]) * np.sqrt(
+                batch.weights_or_ones() * unbias
+            )[:, None]
+            _, values, vectors = np.linalg.svd(
+                rows[:, deviations > 0] / deviations[deviations > 0], full_matrices=False
+            )
+            found = Directions.above_noise(
+                deviations, values**2, vectors.T, self.mean[0], moments.epsilon
+            )
+        else:
+            found = Directions.of(scatter * unbias, self.mean[0], moments.epsilon)
+        self.scale = np.where(
+            bool(settings.standardize) & (found.deviations > 0), found.deviations, 1.0
+        )
+        vectors, values = left_singular(found.root() / self.scale[:, None])
+        self.total = float(np.sum((found.deviations / self.scale) ** 2))
+        count = self._count(settings.n_components, values**2)
+        vectors = _completed(vectors, count)
+        self.vectors = vectors * peak_signs(vectors)
+        self.variances = np.append(values**2, np.zeros(count))[:count]
+        spare = min(len(self.scale), size) - count
+        self.noise = float(np.sum(values[count:] ** 2) / spare) if spare > 0 else 0.0
+        self.gains = np.sqrt(self.variances) if settings.whiten else np.ones(count)
+        self.is_zca = isinstance(settings.whiten, str)
+
+    def _count(self, wanted: Any, variances: Floats) -> int:
+        if wanted is None or not isinstance(wanted, numbers.Integral):
+            if not len(variances):
+                raise ValueError("PCA needs data that varies, but every column of X is constant.")
+            share = 1.0 if wanted is None else wanted
+            reached = int(np.searchsorted(np.cumsum(variances), share * self.total, side="right"))
+            return len(variances) if share == 1 else min(reached + 1, len(variances))
+        return int(wanted)
+
+    @functools.cached_property
+    def forward(self) -> list[Linear]:
+        """The maps that `transform` applies in turn. A direction of no variance whitens to zero."""
+        inverse = np.divide(1, self.gains, out=np.zeros(len(self.gains)), where=self.gains > 0)
+        matrix = self.vectors / self.scale[:, None] * inverse
+        if not self.is_zca:
+            return [Linear(self.mean, matrix)]
+        if 2 * len(self.gains) > len(self.scale) and self.size > len(self.scale):
+            return [Linear(self.mean, matrix @ self.vectors.T)]
+        return [Linear(self.mean, matrix), Linear(np.zeros((2, len(self.gains))), self.vectors.T)]
+
+    @functools.cached_property
+    def backward(self) -> list[Linear]:
+        maps = [
+            Linear(
+                np.zeros((2, len(self.gains))),
+                (self.vectors * self.gains).T * self.scale,
+                self.mean[0],
+            )
+        ]
+        return (
+            [Linear(np.zeros((2, len(self.scale))), self.vectors), *maps] if self.is_zca else maps
+        )
+
+    def residuals(self, rows: Any) -> Floats:
+        """Squared distances, in data units, from rows to their reconstructions."""
+        centred = (rows - self.mean[0] - self.mean[1]) / self.scale
+        return np.square((centred - centred @ self.vectors @ self.vectors.T) * self.scale).sum(
+            axis=1
+        )

@@ -1,0 +1,70 @@
+"""The directions in which data varies by more than the rounding of its input."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmlsp._checks import Floats
+
+
+def rounding_variances(sizes: Floats, deviations: Floats, epsilon: float) -> Floats:
+    """The share of each column's variance that rounding, of its input or of the sums, can make."""
+    return (epsilon * sizes / deviations) ** 2 / 4 + 16 * len(sizes) * 2.0**-53
+
+
+class Directions(NamedTuple):
+    """covariance ≈ S V diag(variances) Vᵀ S, with S = diag(deviations) and orthonormal V."""
+
+    deviations: Floats
+    variances: Floats
+    vectors: Floats
+
+    @classmethod
+    def of(cls, covariance: Floats, mean: Floats, epsilon: float) -> Directions:
+        """Rank is judged on the correlations, so units do not matter."""
+        deviations = np.sqrt(covariance.diagonal())
+        live = np.flatnonzero(deviations)
+        correlation = covariance[np.ix_(live, live)] / deviations[live] / deviations[live, None]
+        return cls.above_noise(deviations, *np.linalg.eigh(correlation), mean, epsilon)
+
+    @classmethod
+    def above_noise(
+        cls, deviations: Floats, variances: Floats, vectors: Floats, mean: Floats, epsilon: float
+    ) -> Directions:
+        """Keep the real ones among the eigenpairs of the correlations of the varying columns."""
+        live = deviations > 0
+        noise = rounding_variances(np.hypot(mean, deviations)[live], deviations[live], epsilon)
+        # A column whose values differ in their last bits alone still differs.
+        real = variances > np.minimum(noise, 0.5) @ vectors**2
+        embedded = np.zeros((len(deviations), real.sum()))
+        embedded[live] = vectors[:, real]
+        return cls(deviations, variances[real], embedded)
+
+    @property
+    def rank(self) -> int:
+        return len(self.variances)
+
+    def inverse_deviations(self) -> Floats:
+        return np.divide(
+            1, self.deviations, out=np.zeros(len(self.deviations)), where=self.deviations > 0
+        )
+
+    def whitener(self) -> Floats:
+        """(columns, rank): rows times this have the identity for covariance."""
+        return self.inverse_deviations()[:, None] * self.vectors / np.sqrt(self.variances)
+
+    def root(self) -> Floats:
+        """(columns, rank): times its transpose, the covariance."""
+        return self.deviations[:, None] * self.vectors * np.sqrt(self.variances)
+
+    def log_volume(self) -> float:
+        """Half the log-determinant, over the real directions."""
+        return float(
+            np.log(self.deviations[self.deviations > 0]).sum() + np.log(self.variances).sum() / 2
+        )
+
+    def redundant_columns(self) -> list[int]:
+        """Those that are constant or take part in a linear relation."""
+        return np.flatnonzero(1 - (self.vectors**2).sum(axis=1) > 1e-6).tolist()

@@ -1,0 +1,107 @@
+"""From any classifier's posteriors to actions."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmlsp._checks import Floats, as_numbers, as_priors, check_real
+
+
+class Decision(NamedTuple):
+    action: NDArray[Any]
+    """The action of least risk, also where the row is rejected."""
+    risk: Floats
+    """The expected loss: that of the action, or `reject_cost` where the row is rejected."""
+    rejected: NDArray[np.bool_]
+
+
+def _as_posteriors(posteriors: Any) -> Floats:
+    shares = as_numbers(posteriors, "posteriors").astype(np.float64, copy=False)
+    if shares.ndim not in (1, 2):
+        raise ValueError(
+            f"posteriors must be (n_samples, n_classes), but has shape {shares.shape}."
+        )
+    rows = np.atleast_2d(shares)
+    if (wrong := ~(np.abs(rows @ np.ones(rows.shape[1]) - 1) < 1e-3)).any() or rows.min(
+        initial=0
+    ) < 0:
+        row = int((wrong | (rows < 0).any(axis=1)).argmax())
+        raise ValueError(
+            f"posteriors must be probabilities that sum to 1, but row {row} is {rows[row]}."
+        )
+    return shares
+
+
+def _loss_by_label(loss: Mapping[Any, Any], classes: list[Any]) -> tuple[list[Any], list[Any]]:
+    """Entries left out are those of the 0-1 loss, if the actions are classes."""
+    if unknown := [label for label in loss if label not in classes]:
+        raise ValueError(
+            f"loss has the class {unknown[0]!r}, but classes are {classes}; pass classes=."
+        )
+    actions = list(dict.fromkeys(action for costs in loss.values() for action in costs))
+    if all(action in classes for action in actions):
+        return [[loss.get(k, {}).get(j, float(j != k)) for j in classes] for k in classes], classes
+    if gaps := [(k, j) for k in classes for j in actions if j not in loss.get(k, {})]:
+        raise ValueError(
+            f"loss has no cost of the action {gaps[0][1]!r} for the class {gaps[0][0]!r}."
+        )
+    return [[loss[k][j] for j in actions] for k in classes], actions
+
+
+def decide(
+    posteriors: Any, loss: Any = None, classes: Any = None, reject_cost: float | None = None
+) -> Decision:
+    """Pick for each row the action j that minimises Σₖ loss[k, j] p(class k | x).
+
+    Parameters
+    ----------
+    posteriors : array of shape (n_samples, n_classes)
+    loss : array of shape (n_classes, n_actions), or {true_class: {action: cost}}, optional
+        The 0-1 loss by default. The actions of a square matrix are the classes; those of any other
+        are its column numbers.
+    classes : array of shape (n_classes,), optional
+        The labels of the columns of `posteriors`; by default 0, 1, ...
+    reject_cost : float, optional
+        Rows whose least risk is above this are rejected.
+    """
+    shares = _as_posteriors(posteriors)
+    count = shares.shape[-1]
+    actions = list(range(count)) if classes is None else np.asarray(classes).tolist()
+    if len(actions) != count:
+        raise ValueError(f"classes has {len(actions)} labels, but posteriors has {count} columns.")
+    if isinstance(loss, Mapping):
+        loss, actions = _loss_by_label(loss, actions)
+    matrix = 1 - np.eye(count) if loss is None else as_numbers(loss, "loss")
+    if matrix.ndim != 2 or len(matrix) != count or not matrix.size or not np.isfinite(matrix).all():
+        raise ValueError(f"loss must be finite, with a row for each of the {count} classes.")
+    if matrix.shape[1] != len(actions):
+        actions = list(range(matrix.shape[1]))
+    risks = shares @ matrix
+    best = shares.argmax(axis=-1) if loss is None else risks.argmin(axis=-1)
+    risk = np.take_along_axis(risks, best[..., None], axis=-1)[..., 0]
+    limit = (
+        math.inf
+        if reject_cost is None
+        else check_real(reject_cost, "reject_cost", -math.inf, math.inf)
+    )
+    mixed = len({isinstance(action, str) for action in actions}) > 1
+    return Decision(
+        np.array(actions, object if mixed else None)[best], np.minimum(risk, limit), risk > limit
+    )
+
+
+def adjust_priors(posteriors: Any, old: Any, new: Any) -> Floats:
+    """Return `posteriors`, which assumed the class shares `old`, for the shares `new`."""
+    shares = _as_posteriors(posteriors)
+    before, after = (
+        as_priors(x, range(shares.shape[-1]), name) for x, name in [(old, "old"), (new, "new")]
+    )
+    if (after[before == 0] > 0).any():
+        raise ValueError("old gives a class no share, so the posteriors say nothing about it.")
+    adjusted = shares * np.divide(after, before, out=np.zeros(len(after)), where=before > 0)
+    if not (totals := adjusted.sum(axis=-1, keepdims=True)).all():
+        raise ValueError(f"new leaves row {int(totals.argmin())} of posteriors no possible class.")
+    return adjusted / totals

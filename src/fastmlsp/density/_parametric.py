@@ -1,0 +1,43 @@
+"""Densities that are solved from moments."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastmlsp._estimator import Model, Settings
+from fastmlsp._sources.chunks import Chunk, Columns
+from fastmlsp._summaries.moments import ClassMoments, adopted
+from fastmlsp.density._base import Density
+
+
+class Parametric(Density[ClassMoments, Model]):
+    _summary_type = ClassMoments
+
+    @property
+    def n_parameters_(self) -> int:
+        """The number of free parameters."""
+        return self.n_features_in_
+
+    def aic(self, X: Any) -> float:
+        """Return Akaike's information criterion on the rows `X`; lower is better."""
+        return 2 * self.n_parameters_ - 2 * self.score(X)
+
+    def bic(self, X: Any) -> float:
+        """Return the Bayesian information criterion on the rows `X`; lower is better."""
+        logs = self.logpdf(X)
+        return self.n_parameters_ * math.log(np.size(logs)) - 2 * float(np.sum(logs))
+
+    def _is_diagonal(self, settings: Settings) -> bool:
+        return True
+
+    def _summarise(self, chunk: Chunk, settings: Settings) -> ClassMoments:
+        """A classifier passes labels too, and gets the moments of each class."""
+        return ClassMoments.of(
+            chunk.rows, chunk.weights, chunk.labels, diagonal=self._is_diagonal(settings)
+        )
+
+    def _adopt(self, summary: Any, settings: Settings, columns: Columns) -> ClassMoments:
+        return adopted(summary, labelled=False).selected(diagonal=self._is_diagonal(settings))

@@ -1,0 +1,1 @@
+"""Moments, and the linear projections that are solved from them."""
