@@ -36,7 +36,11 @@ def relative_error(answer, truth):
 def intelex_cov(data):
     from sklearnex.preview.covariance import EmpiricalCovariance
 
-    return EmpiricalCovariance(store_precision=False).fit(data.X).covariance_ * len(data.X) / (len(data.X) - 1)
+    return (
+        EmpiricalCovariance(store_precision=False).fit(data.X).covariance_
+        * len(data.X)
+        / (len(data.X) - 1)
+    )
 
 
 def variances(data):

@@ -7,6 +7,7 @@ import pytest
 
 from fastmlsp import PCA, BayesClassifier, Gaussian, KernelDensity, Moments, corrcoef, cov
 from fastmlsp import LinearDiscriminantAnalysis as LDA
+from fastmlsp._compute import scatter
 from reference import moments as reference
 from tests.helpers import run_python
 
@@ -16,20 +17,30 @@ def assert_scatter(actual, expected):
     assert np.abs((actual - expected) / roots / roots[:, None]).max() < 1e-13
 
 
-@pytest.mark.parametrize("d", [1, 2, 3, 4, 5, 8, 13, 16, 39, 64, 401])
+@pytest.mark.parametrize("d", [1, 2, 3, 4, 5, 8, 13, 16, 39, 64, 200])
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_every_width(rng, d, order):
-    X = np.asarray(rng.normal(size=(131, d)) * 10 ** rng.uniform(-3, 3, d) + 1e3, order=order)
-    y, weights = rng.integers(-1, 2, 131), rng.random(131)
+    X = np.asarray(
+        rng.normal(size=(n := 131 + 600 * (d < 17), d)) * 10 ** rng.uniform(-3, 3, d) + 1e3,
+        order=order,
+    )
+    y, weights = rng.integers(-1, 2, n), rng.random(n)
     for w in (None, weights):
         assert_scatter(
             Moments().fit(X, sample_weight=w).scatter_, reference.mean_and_scatter(X, w)[1]
         )
     model = Moments().fit(X, y, weights)
-    mean, scatter = reference.mean_and_scatter(X[y == 1], weights[y == 1])
+    mean, expected = reference.mean_and_scatter(X[y == 1], weights[y == 1])
     np.testing.assert_allclose(model.class_means_[2], mean, rtol=1e-15)
-    assert_scatter(model.class_scatters_[2], scatter)
+    assert_scatter(model.class_scatters_[2], expected)
     assert_scatter(model.within_scatter_ + model.between_scatter_, model.scatter_)
+
+
+def test_rows_wide_enough_for_blas(rng, monkeypatch):
+    monkeypatch.setattr(scatter, "_BLAS_FROM_COLUMNS", 20)
+    X, y, weights = rng.normal(size=(90, 21)) + 1e12, rng.integers(0, 2, 90), rng.random(90)
+    expected = reference.mean_and_scatter(X[y == 1] - 1e12, weights[y == 1])[1]
+    assert_scatter(Moments().fit(X, y, weights).class_scatters_[1], expected)
 
 
 def test_a_misleading_start_costs_no_digits(rng):
@@ -56,8 +67,8 @@ def test_nist_univariate(shared_data):
         model, exact = Moments().fit(x), [Fraction(value) for value in x]
         assert model.mean_[0] == pytest.approx(mean, rel=1e-14)
         assert model.covariance()[0, 0] ** 0.5 == pytest.approx(deviation, rel=1e-8)
-        scatter = sum(value**2 for value in exact) - sum(exact) ** 2 / len(x)
-        assert model.scatter_[0, 0] == pytest.approx(float(scatter), rel=1e-14)
+        squares = sum(value**2 for value in exact) - sum(exact) ** 2 / len(x)
+        assert model.scatter_[0, 0] == pytest.approx(float(squares), rel=1e-14)
     assert len(paths) == 9
 
 

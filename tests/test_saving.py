@@ -1,8 +1,33 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import fastmlsp
 from fastmlsp import KernelDensity, _archive
+from fastmlsp._load import SAVED_NAMES
+from tests.estimators import SUBJECTS, Subject
+
+SAVED = Path(__file__).parent / "saved"
+KEPT = SUBJECTS | {
+    "kde-compressed": Subject(
+        KernelDensity(1.0, max_memory=2000),
+        data=lambda rng, n: rng.normal(size=(n, 1)),
+        tolerance=3e-6,
+    ),
+    "pca-wide": Subject(
+        fastmlsp.PCA(2),
+        lambda model, Q: model.transform(Q),
+        data=lambda rng, n: rng.normal(size=(n // 50, 9)),
+    ),
+}
+
+
+def example(name):
+    """A fitted model and some rows. The legacy generator's stream never changes."""
+    subject, rng = KEPT[name], np.random.RandomState(0)
+    X = subject.data(rng, 300)
+    return subject.new().partial_fit(X, subject.target(X, rng)), X
 
 
 @pytest.fixture
@@ -48,3 +73,23 @@ def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
         KernelDensity(1).fit([0]).save(saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.parametrize("name", KEPT)
+def test_version_1_files_open(name):
+    (model, X), subject = example(name), KEPT[name]
+    loaded = fastmlsp.load(SAVED / f"{name}.v1.npz")
+    np.testing.assert_allclose(
+        subject.read(loaded, X), subject.read(model, X), subject.tolerance, 1e-9
+    )
+    assert loaded.merge(model).n_samples_seen_ == 2 * len(X)
+
+
+def test_every_class_has_a_saved_file():
+    assert {type(subject.prototype).__name__ for subject in KEPT.values()} == set(SAVED_NAMES)
+
+
+if __name__ == "__main__":
+    for name in KEPT:
+        if not (path := SAVED / f"{name}.v{_archive.FORMAT_VERSION}.npz").exists():
+            example(name)[0].save(path)

@@ -25,6 +25,7 @@ from fastmlsp._sources.chunks import Chunk, Columns, Reader, is_stream
 from fastmlsp._summaries.tally import WEIGHT_KINDS, Tally
 
 Settings = SimpleNamespace
+_IMMUTABLE = frozenset({type(None), str, int, float, bool})
 
 
 class Summary(Protocol):
@@ -259,17 +260,16 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
 
     def _settings(self) -> Settings:
         """A copy, so that neither `set_params` nor an edited array changes a fitted model."""
-        settings = Settings()
-        for name in self._setting_names():
-            value = getattr(self, name)
-            plain = value is None or isinstance(value, str | int | float)
-            setattr(settings, name, value if plain else copy.deepcopy(value))
+        given = {name: getattr(self, name) for name in self._setting_names()}
+        plain = _IMMUTABLE.issuperset(map(type, given.values()))
+        settings = Settings(**(given if plain else copy.deepcopy(given)))
         check_choice(settings.nan_policy, "nan_policy", ("raise", "omit"))
         check_choice(settings.weight_kind, "weight_kind", WEIGHT_KINDS)
         return settings
 
     def _check_continuation(self, fitted: Fitted[S, Model] | None, settings: Settings) -> None:
-        if fitted and (changed := _differences(fitted.settings, settings, self._summary_settings)):
+        names = self._summary_settings
+        if fitted and names and (changed := _differences(fitted.settings, settings, names)):
             raise ValueError(f"Settings have changed since the first rows: {changed}. Call fit.")
 
     def _absorb(

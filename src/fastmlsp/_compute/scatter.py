@@ -1,6 +1,7 @@
 """The moments of rows of any type and layout, on the pool."""
 
 import math
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +12,21 @@ from fastmlsp._compute import pool
 from fastmlsp._compute.buffers import aligned
 from fastmlsp._compute.cells import sort_by_group
 from fastmlsp._kernels.host import LANES
-from fastmlsp._kernels.scatter import TILE_ROWS, Groups, Workspace, merge_groups, summarise_groups
+from fastmlsp._kernels.scatter import (
+    SPARE_LINES,
+    TILE_ROWS,
+    Groups,
+    Workspace,
+    merge_groups,
+    summarise_groups,
+)
 
 _BUFFER_VALUES = 1 << 11
 _LEAST_LINES = 64
-_TASK_VALUES = 1 << 19
+_TASK_VALUES = 1 << 20
 _WAVE = 64
 _WAVE_BYTES = 1 << 27
-_BLAS_FROM_COLUMNS = 400
+_BLAS_FROM_COLUMNS = 1500
 
 
 def no_rows(groups: int, columns: int, *, diagonal: bool) -> Groups:
@@ -26,18 +34,32 @@ def no_rows(groups: int, columns: int, *, diagonal: bool) -> Groups:
     return Groups(np.zeros(groups), np.zeros((groups, 2, columns)), scatter)
 
 
-def _workspace(rows: int, columns: int, *, weighted: bool, diagonal: bool) -> Workspace:
+_recent = threading.local()
+
+
+def _workspace(columns: int, *, weighted: bool, diagonal: bool) -> Workspace:
+    """Each thread keeps its last one, which takes as long to allocate as a small chunk to sum."""
+    if getattr(_recent, "key", None) != (key := (columns, weighted, diagonal)):
+        _recent.work, _recent.key = _new_workspace(*key), key
+    return _recent.work
+
+
+def _new_workspace(columns: int, weighted: bool, diagonal: bool) -> Workspace:
     fold = max(1, TILE_ROWS // columns)
     padded = -(-columns // TILE_ROWS) * TILE_ROWS
     # An odd number of cache lines per row spreads the rows over all sets of the cache.
     stride = fold * columns if fold > 1 else padded if padded < 64 else padded | 8
-    lines = min(max(_LEAST_LINES, _BUFFER_VALUES // stride), -(-rows // fold)) + 2 * LANES
+    lines = (
+        max(_LEAST_LINES if columns <= _BLAS_FROM_COLUMNS else 8, _BUFFER_VALUES // stride // 8 * 8)
+        + SPARE_LINES
+    )
     centred = aligned((lines, stride), zeroed=True)
     return Workspace(
         centred,
         aligned((lines, stride), zeroed=True) if weighted else centred,
         aligned((1 if diagonal else padded, padded)),
         np.zeros((2, padded + LANES)),
+        np.empty((LANES, LANES)),
         fold,
     )
 
@@ -100,14 +122,21 @@ def moments(
                 own = slice(None) if order is None else order[starts[group] : starts[group + 1]]
                 _by_blas(block[own], None if shares is None else shares[own], part, group)
             return part
-        work = _workspace(len(block), columns, weighted=weights is not None, diagonal=diagonal)
-        flat = work.centred.reshape(-1), work.weighted.reshape(-1)
+        work = _workspace(columns, weighted=weights is not None, diagonal=diagonal)
+        in_order = order is None and block.flags.c_contiguous
+        flat = (
+            work.centred.ravel(),
+            work.weighted.ravel(),
+            (block if in_order else block[:0]).reshape(-1),
+        )
         if not summarise_groups(block, shares, order, starts, work, flat, part):
             raise NonFiniteError
         return part
 
     # A task must outweigh clearing and merging its own scatter matrices.
-    least = (8 if diagonal else 8 * columns if wide else 32 * columns) * math.ceil(groups / 4)
+    least = (8 if diagonal else 8 * columns if wide else min(32 * columns, 5000)) * math.ceil(
+        groups / 4
+    )
     spans = pool.spans(count, max(_TASK_VALUES // columns, least))
     if len(spans) == 1:
         return summarise(spans[0])

@@ -12,9 +12,20 @@ from numpy import uint64 as unsigned
 from fastmlsp._kernels.exact import two_sum
 from fastmlsp._kernels.host import LANES, REGISTERS
 from fastmlsp._kernels.jit import inline, kernel
-from fastmlsp._kernels.tile import add_to, column, full, load, load_first, mul_add, prefetch, store
+from fastmlsp._kernels.tile import (
+    add_to,
+    column,
+    full,
+    load,
+    load_first,
+    mul_add,
+    prefetch,
+    store,
+    store_transposed,
+)
 
 TILE_ROWS = 8 if REGISTERS == 32 else 4
+SPARE_LINES = 4  # A register may run past the last line in use.
 _GUESS_ROWS = 16
 _ATTEMPTS = 3
 _ROWS_AHEAD = 32
@@ -35,7 +46,25 @@ class Workspace(NamedTuple):
     weighted: Any  # The same times the weights; the same array if there are none.
     products: Any  # (padded, padded), or (1, padded) for the diagonal alone.
     vectors: Any  # (2, padded): the centre and the sums, once for each row of a line.
+    square: Any  # (LANES, LANES)
     fold: int
+
+
+@inline
+def _centre_by_columns(rows: Any, start: int, lines: int, work: Workspace) -> None:
+    """Fill whole lines from contiguous columns. Each place in a line takes its own run of rows."""
+    columns, centre = rows.shape[1], work.vectors[0]
+    width = work.fold * columns
+    for j in range(0, width, LANES):
+        copy, k = divmod(j, columns)
+        for line in range(0, lines, LANES):
+            row, at = start + copy * lines + line, k
+            for lane in range(LANES):
+                prefetch(rows, (row + work.fold * lines, at))
+                store(work.square, (lane, 0), load_first(rows, (row, at), LANES) - centre[at])
+                if j + lane + 1 < width:
+                    row, at = (row + lines, 0) if at + 1 == columns else (row, at + 1)
+            store_transposed(work.centred, (line, j), work.centred.shape[1], work.square)
 
 
 @inline
@@ -51,50 +80,63 @@ def _centre(
             for i in range(stop - start):
                 row = start + i if order is None else order[start + i]
                 target[unsigned(i * pitch)] = values[unsigned(row)] - offset
-    elif order is None and pitch == columns and rows.strides[0] == columns * rows.itemsize:
-        count, width = (stop - start) * columns, min(fold * columns, LANES)
-        for k in range(0, fold * columns, width):
-            offsets = load(centre, k, like)
-            for at in range(k, count, fold * columns):
-                store(out, at, load_first(rows, (start, at), count - at) - offsets)
+    elif order is None and rows.strides[0] == columns * rows.itemsize:
+        count, width, step = (stop - start) * columns, fold * columns, fold * pitch
+        for k in range(0, width, LANES):
+            offsets, to = load(centre, k, like), k
+            for at in range(k, count - LANES + 1, width):
+                store(out, to, load_first(rows, (start, at), LANES) - offsets)
+                to += step
+            for at in range(k + (to - k) // step * width, count, width):
+                store(out, to, load_first(rows, (start, at), count - at) - offsets)
+                to += step
     else:
         for i in range(stop - start):
             row = start + i if order is None else order[start + i]
             ahead = row if order is None else order[min(start + i + _ROWS_AHEAD, len(order) - 1)]
             for k in range(0, columns, LANES):
-                if order is not None:
-                    prefetch(rows, (ahead, k))
+                prefetch(rows, (ahead, k))
                 values = load_first(rows, (row, k), columns - k)
                 store(out, i * pitch + k, values - load(centre, k, like))
+            prefetch(rows, (ahead, columns - 1))
 
 
 @inline
-def _add_tile(work: Workspace, lines: int, i: int, j: int, tile: Any) -> None:
+def _add_tile(work: Workspace, lines: int, i: int, j: int, tile: Any, coming: Any, at: int) -> int:
+    """Meanwhile fetch the flat `coming` from `at` on, so that memory and arithmetic overlap."""
+    step = 64 // coming.itemsize if at < len(coming) else 0
     for line in range(lines):
+        prefetch(coming, at + line * step)
         left = column(work.weighted, (line, i), tile)
         tile = mul_add(left, load(work.centred, (line, j), tile), tile)
     add_to(work.products, (i, j), work.products.shape[1], tile)
+    return at + lines * step
 
 
 @inline
-def _add_products(work: Workspace, lines: int) -> None:
+def _add_products(work: Workspace, lines: int, coming: Any) -> None:
     """Add the buffer's column sums, and the lower triangle or diagonal of its products."""
     height, padded = work.products.shape
     for j in range(0, padded, LANES):
-        sums = squares = full(0.0, 1, 1)
-        for line in range(lines):
-            weighted = load(work.weighted, (line, j), sums)
-            sums += weighted
+        sums = squares = more_sums = more_squares = full(0.0, 1, 1)
+        for line in range(0, lines, 2):
+            one, two = (
+                load(work.weighted, (line, j), sums),
+                load(work.weighted, (line + 1, j), sums),
+            )
+            sums, more_sums = sums + one, more_sums + two
             if height == 1:
-                squares = mul_add(weighted, load(work.centred, (line, j), sums), squares)
-        add_to(work.vectors, (1, j), 0, sums)
-        add_to(work.products, (0, j), 0, squares)
+                squares = mul_add(one, load(work.centred, (line, j), sums), squares)
+                more_squares = mul_add(two, load(work.centred, (line + 1, j), sums), more_squares)
+        add_to(work.vectors, (1, j), 0, sums + more_sums)
+        add_to(work.products, (0, j), 0, squares + more_squares)
+    at = 0
     for i in range(0, height - 1, TILE_ROWS):
         end = i + TILE_ROWS
         for j in range(0, end - LANES, 2 * LANES):
-            _add_tile(work, lines, i, j, full(0.0, TILE_ROWS, 2))
+            at = _add_tile(work, lines, i, j, full(0.0, TILE_ROWS, 2), coming, at)
         if end % (2 * LANES):
-            _add_tile(work, lines, i, end - LANES, full(0.0, TILE_ROWS, 1))
+            at = _add_tile(work, lines, i, end - LANES, full(0.0, TILE_ROWS, 1), coming, at)
 
 
 @inline
@@ -103,8 +145,11 @@ def _accumulate(
 ) -> float:
     """Sum rows `first:last` and their products about the workspace's centre; return the weight."""
     columns, fold, stride = rows.shape[1], work.fold, work.centred.shape[1]
-    pitch, block = stride // fold, (len(work.centred) - 2 * LANES) * fold
-    centred, weighted = flat
+    pitch, block = stride // fold, (len(work.centred) - SPARE_LINES) * fold
+    centred, weighted, values = flat
+    by_columns = (
+        order is None and weights is None and rows.strides[0] == rows.itemsize < rows.strides[1]
+    )
     for k in range(columns, fold * columns):
         work.vectors[0, k] = work.vectors[0, k - columns]
     work.vectors[1, :] = 0.0
@@ -112,8 +157,11 @@ def _accumulate(
     total = 0.0
     for start in range(first, last, block):
         count = min(block, last - start)
-        _centre(rows, order, start, start + count, work.vectors[0], centred, pitch, fold)
-        lines = -(-count // fold)
+        lines = -(-count // (2 * fold)) * 2
+        if by_columns and count % (fold * LANES) == 0:
+            _centre_by_columns(rows, start, lines, work)
+        else:
+            _centre(rows, order, start, start + count, work.vectors[0], centred, pitch, fold)
         part = float(count)
         if weights is not None:
             part, like = 0.0, full(0.0, 1, 1)
@@ -125,7 +173,9 @@ def _accumulate(
         for at in range(count * pitch, lines * stride):
             centred[at] = weighted[at] = 0.0
         total += part
-        _add_products(work, lines)
+        _add_products(
+            work, lines, values[(start + block) * columns : (start + 2 * block) * columns]
+        )
     return total
 
 
@@ -160,6 +210,7 @@ def summarise_groups(
 ) -> bool:
     """Write the moments of `rows[order[starts[g]:starts[g + 1]]]` to `out`, for each group g.
 
+    `flat` has flat views of the two buffers, and of the rows if they are read in memory order.
     Say whether all values were finite.
     """
     poison = 0.0

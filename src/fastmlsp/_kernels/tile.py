@@ -264,6 +264,29 @@ def add_to(array: Any, index: Any, stride: Any, tile: Any) -> Any:
 
 
 @_intrinsic
+def store_transposed(array: Any, index: Any, stride: Any, square: Any) -> Any:
+    """Write the columns of a `LANES` × `LANES` array as rows at `array[index]`, `stride` apart."""
+
+    def emit(context: Any, builder: ir.IRBuilder, *values: Any) -> None:
+        source = context.make_array(square)(context, builder, values[3]).data
+        rows = [builder.load(_register_at(builder, source, k), align=1) for k in range(LANES)]
+        # Perfect shuffles of the two halves, log2(LANES) times over, make a transposition.
+        weaves = [
+            vector_of(I32)([half + k // 2 + k % 2 * LANES for k in range(LANES)])
+            for half in (0, LANES // 2)
+        ]
+        for _ in range(LANES.bit_length() - 1):
+            pairs = zip(rows, rows[LANES // 2 :], strict=False)
+            rows = [builder.shuffle_vector(a, b, weave) for a, b in pairs for weave in weaves]
+        first = _address(context, builder, (array, index), values[:2])
+        for k, row in enumerate(rows):
+            start = builder.gep(first, [builder.mul(values[2], I64(k))])
+            builder.store(row, _register_at(builder, start, 0), align=1)
+
+    return types.none, emit
+
+
+@_intrinsic
 def lane_value(tile: Any, lane: Any) -> Any:
     """One element of a tile, counted row after row. It goes through memory: not for hot loops."""
 

@@ -24,6 +24,8 @@ _SLAB_ROWS = 1 << 21  # Bounds the memory of encoded labels and fading weights.
 def _check_size(classes: NDArray[Any] | None, columns: int, *, diagonal: bool) -> None:
     count = 1 if classes is None else len(classes)
     size = 8 * count * columns * (3 if diagonal else columns + 2)
+    if classes is None and size <= MOST_BYTES:
+        return
     needs = f"The moments of {count} class(es) of {columns} columns need {size:,} bytes"
     if classes is not None and class_labels.is_continuous(classes):
         raise ValueError(f"Unknown label type: y is continuous, not class labels. {needs}.")
@@ -67,10 +69,9 @@ class ClassMoments:
                 classes, groups = classes[seen], Groups(*(array[seen] for array in groups))
             return cls(classes, groups, input_epsilon(rows), halflife, count, norm)
 
-        longest = len(rows) if labels is None and halflife is None else _SLAB_ROWS
-        return functools.reduce(
-            cls.merged, map(of_slab, pool.spans(len(rows), longest) or [(0, 0)])
-        )
+        if len(rows) <= _SLAB_ROWS or (labels is None and halflife is None):
+            return of_slab((0, len(rows)))
+        return functools.reduce(cls.merged, map(of_slab, pool.spans(len(rows), _SLAB_ROWS)))
 
     @property
     def columns(self) -> int:
@@ -88,10 +89,13 @@ class ClassMoments:
             classes = class_labels.union(self.classes, other.classes)
             _check_size(classes, self.columns, diagonal=self.is_diagonal)
         fading = 1.0 if self.halflife is None else 2.0 ** (-other.rows / self.halflife)
-        groups = no_rows(
-            1 if classes is None else len(classes), self.columns, diagonal=self.is_diagonal
-        )
-        for part, scale in [(self, fading), (other, 1.0)]:
+        if fading == 1 and classes is self.classes:
+            groups, added = Groups(*map(np.ndarray.copy, self.groups)), [(other, 1.0)]
+        else:
+            count = 1 if classes is None else len(classes)
+            groups = no_rows(count, self.columns, diagonal=self.is_diagonal)
+            added = [(self, fading), (other, 1.0)]
+        for part, scale in added:
             places = (
                 _ONLY
                 if classes is None or part.classes is None
