@@ -150,3 +150,14 @@ def test_cv_maximises_the_likelihood_without_ties(rng):
 
     tried = np.geomspace(0.1, 1.5, 60)
     assert widths("cv", x) == pytest.approx([max(tried, key=likelihood)], rel=0.03)
+
+
+@pytest.mark.parametrize("heavy", [1e3, 1e6])
+def test_auto_with_one_dominant_weight(rng, heavy):
+    x, weights = rng.lognormal(size=300), np.r_[heavy + 0.5, np.ones(299)]
+    assert widths("auto", x, weights) == pytest.approx(widths("scott", x, weights))
+
+
+def test_huge_weights_are_not_counts(rng):
+    x, weights = rng.normal(size=300), rng.random(300)
+    np.testing.assert_allclose(widths("sj", x, weights * 1e200), widths("sj", x, weights))

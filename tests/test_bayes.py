@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris
@@ -138,3 +139,35 @@ def test_the_example(tmp_path):
         code, ROOT / "examples" / "wisconsin.py", tmp_path / "a.png"
     )
     assert (tmp_path / "a.png").stat().st_size > 10_000
+
+
+def test_labelled_arguments_are_read_by_label(tmp_path):
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    table = X.assign(kind=y)
+    BayesClassifier(priors=pd.Series({2: 0.8, 1: 0.15, 0: 0.05})).fit(table, "kind").save(
+        tmp_path / "model"
+    )
+    model = fastmlsp.load(tmp_path / "model")
+    np.testing.assert_allclose(model.priors_, [0.05, 0.15, 0.8])
+    assert model.score(table, "kind") == model.score(X, y)
+
+    loss = pd.DataFrame([[0, 1], [10, 0]], index=["b", "a"], columns=["b", "a"])
+    assert decide([[0.2, 0.8]], loss, ["a", "b"]).action.tolist() == ["a"]
+    np.testing.assert_allclose(
+        adjust_priors([0.5, 0.5], [0.5, 0.5], {"b": 0.9, "a": 0.1}, ["a", "b"]), [0.1, 0.9]
+    )
+
+    first, second = X.columns[:2]
+    backwards, gaussian = pd.Series({second: 3.0, first: 5.0}), Gaussian().fit(X)
+    np.testing.assert_array_equal(
+        gaussian.condition([0, 1], backwards).mean_, gaussian.condition([0, 1], [5, 3]).mean_
+    )
+    np.testing.assert_array_equal(
+        KernelDensity(backwards).fit(X[[first, second]]).bandwidth_, [5, 3]
+    )
+
+
+def test_all_classes_share_one_kind_of_weight():
+    X, y = load_iris(return_X_y=True)
+    weights, model = np.where(y == 0, 0.5, 2), BayesClassifier(KernelDensity("scott"))
+    np.testing.assert_allclose(*(model.fit(X, y, weights * x).predict_proba(X) for x in (1, 1.1)))

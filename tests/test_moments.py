@@ -89,7 +89,7 @@ def test_a_half_life(rng):
     assert model.n_effective_ == pytest.approx(weights.sum() ** 2 / (weights**2).sum())
     faded = Moments(10).fit(np.zeros((100_000, 2)), [0] + [1] * 99_999).partial_fit(X, [1] * 300)
     np.testing.assert_allclose(faded.mean_, Moments(10).fit(X).mean_, rtol=1e-6)
-    assert faded.classes_.tolist() == [0, 1]
+    assert faded.classes_.tolist() == [0, 1] and np.isnan(faded.class_means_[0]).all()
 
 
 @pytest.mark.parametrize(

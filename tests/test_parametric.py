@@ -1,3 +1,4 @@
+import mpmath
 import numpy as np
 import pytest
 from scipy import stats
@@ -85,3 +86,14 @@ def test_compare(rng):
     assert last.n_zero == (abs(test) > 4).sum() and last.log_likelihood == -np.inf
     with pytest.raises(ValueError, match="masses"):
         compare([models["kde"], Poisson().fit([1])], [1])
+
+
+@pytest.mark.parametrize("rate", [600.0, 1e9, 1e15])
+def test_poisson_keeps_its_digits_at_large_rates(rate):
+    x = np.round([0, 501, rate / 3, rate, rate + 3 * rate**0.5, 9 * rate])
+    with mpmath.workdps(50):
+        exact = [
+            float(k * mpmath.log(rate) - rate - mpmath.loggamma(mpmath.mpf(k) + 1))
+            for k in x.tolist()
+        ]
+    np.testing.assert_allclose(Poisson().fit([rate]).logpdf(x), exact, rtol=1e-9)

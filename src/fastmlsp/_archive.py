@@ -19,6 +19,8 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         value = value.item()
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
+        return {"pairs": _encode(list(map(list, value.items())), arrays)}
     if isinstance(value, dict):
         return {"dict": {key: _encode(item, arrays) for key, item in value.items()}}
     if isinstance(value, list | tuple):
@@ -38,6 +40,8 @@ def _decode(value: Any, arrays: Any, classes: Callable[[str], Any]) -> Any:
     match value:
         case {"dict": items}:
             return {key: _decode(item, arrays, classes) for key, item in items.items()}
+        case {"pairs": items}:
+            return dict(_decode(items, arrays, classes))
         case {"tuple": items}:
             return tuple(_decode(items, arrays, classes))
         case {"estimator": name, "settings": settings}:

@@ -145,11 +145,22 @@ def input_epsilon(rows: NDArray[Any]) -> float:
     return float(np.finfo(rows.dtype).eps) if narrow else 2.0**-52
 
 
+def by_label(values: Any) -> Any:
+    """A pandas series or frame with labels of its own as a mapping, so it is not read by position."""
+    if not hasattr(values, "to_dict") or list(getattr(values, "index", ())) in (
+        [],
+        list(range(len(values))),
+    ):
+        return values
+    return values.to_dict("index") if values.ndim == 2 else values.to_dict()
+
+
 def as_priors(priors: Any, classes: Any, name: str = "priors") -> Floats:
     """Accept one share for each class in order, or a mapping from labels; they must sum to one."""
-    if isinstance(priors, Mapping):
+    classes = np.asarray(classes).tolist()
+    if isinstance(priors := by_label(priors), Mapping):
         if missing := [label for label in classes if label not in priors]:
-            raise ValueError(f"{name} has no entry for the class {missing[0]!r}.")
+            raise ValueError(f"{name} has no entry for the class {missing[0]!r} of {classes}.")
         total, priors = sum(priors.values()), [priors[label] for label in classes]
     else:
         total = None

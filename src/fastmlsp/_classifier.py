@@ -84,6 +84,11 @@ class Classifier(ClassifierMixin, Estimator[S, Model]):  # type: ignore[misc]
         """Return the logarithms of the posteriors, which do not underflow."""
         return self._posteriors(X, LOG_POSTERIORS)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of rows predicted rightly; `y` and `sample_weight` may name columns."""
+        y, weights = (X[value] if isinstance(value, str) else value for value in (y, sample_weight))
+        return float(super().score(X, y, weights))
+
     def _posteriors(self, X: Any, mode: int) -> Floats:
         rows = self._rows(X)
         out, suspects = self._scores(rows, mode)

@@ -20,7 +20,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from fastmlsp import _archive
-from fastmlsp._checks import NonFiniteError, check_choice
+from fastmlsp._checks import NonFiniteError, by_label, check_choice
 from fastmlsp._sources.chunks import Chunk, Columns, Reader, is_stream
 from fastmlsp._summaries.tally import WEIGHT_KINDS, Tally
 
@@ -105,7 +105,7 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
         )
 
     def _check_settings(self, settings: Settings, columns: Columns) -> None:
-        """Raise `ValueError` for a setting that is wrong, or wrong for these columns."""
+        """Raise `ValueError` for a wrong setting; put any given by column name in their order."""
 
     def _summarise(self, chunk: Chunk, settings: Settings) -> S:
         """Fold rows of positive weight; raise `NonFiniteError` on meeting NaN or infinity."""
@@ -160,6 +160,7 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
             self._check_continuation(ours, settings)
             self._check_continuation(theirs, settings)
             _check_same_columns(ours, theirs)
+            self._check_settings(settings, theirs.columns)
             part = Fitted[S, Model](settings, theirs.columns, theirs.tally, theirs.summary)
             self._fitted = self._join(ours, part, streaming=True)
         return self
@@ -237,7 +238,7 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
 
     def _rows(self, X: Any) -> NDArray[Any]:
         """`X` as rows with the fitted columns."""
-        return self._reader().rows(X, self._state().columns)[0]
+        return self._reader().queries(X, self._state().columns)
 
     def _refuse_non_finite(self, rows: NDArray[Any], suspects: Any, *, numeric: bool = True) -> Any:
         """Apply `nan_policy` to the query rows `suspects`; return which of them are not finite."""
@@ -262,7 +263,9 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
         """A copy, so that neither `set_params` nor an edited array changes a fitted model."""
         given = {name: getattr(self, name) for name in self._setting_names()}
         plain = _IMMUTABLE.issuperset(map(type, given.values()))
-        settings = Settings(**(given if plain else copy.deepcopy(given)))
+        settings = Settings(
+            **(given if plain else copy.deepcopy({k: by_label(x) for k, x in given.items()}))
+        )
         check_choice(settings.nan_policy, "nan_policy", ("raise", "omit"))
         check_choice(settings.weight_kind, "weight_kind", WEIGHT_KINDS)
         return settings

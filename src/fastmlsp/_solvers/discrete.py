@@ -17,6 +17,7 @@ from fastmlsp._kernels.scoring import SCORES
 from fastmlsp._summaries.moments import ClassMoments
 
 _VALUES_PER_TASK = 1 << 17
+_LARGE_COUNT = 500
 
 
 def check_domain(rows: NDArray[Any], family: str, label: Callable[[int], str]) -> None:
@@ -36,6 +37,17 @@ def check_domain(rows: NDArray[Any], family: str, label: Callable[[int], str]) -
             )
 
     pool.run(check, pool.spans(len(rows), _VALUES_PER_TASK // rows.shape[1]))
+
+
+def _large_poisson(rows: NDArray[Any], rates: Floats) -> Floats:
+    """Log-masses in which the large terms of x log(rate) - rate - log(x!) cancel beforehand."""
+    x = rows.astype(np.float64)
+    with np.errstate(all="ignore"):
+        plain = special.xlogy(x, rates) - rates - special.gammaln(x + 1)
+        stirling = np.log(2 * math.pi * x) / 2 + (1 - 1 / (30 * x * x)) / (12 * x)
+        ratio = np.where(x > rates / 2, np.log1p((x - rates) / rates), np.log(x / rates))
+        logs = np.where(x > _LARGE_COUNT, (x - rates) - x * ratio - stirling, plain)
+    return np.where(np.isinf(x), -math.inf, logs).sum(axis=1)
 
 
 class _Scores(Scorer):
@@ -75,10 +87,11 @@ class Discrete:
     ) -> None:
         self.family, self._label = family, label
         weights, means = moments.groups.weight, moments.groups.mean[:, 0]
-        if means.min() < 0 or (family == "Bernoulli" and means.max() > 1):
-            raise ValueError(
-                f"These moments are not those of {family} data: a mean is out of range."
-            )
+        binary = np.allclose(
+            moments.squares(), weights[:, None] * means * (1 - means), 0, 1e-9 * weights.max()
+        )
+        if means.min() < 0 or (family == "Bernoulli" and not binary):
+            raise ValueError(f"These moments are not those of {family} data.")
         added = (
             alpha / np.maximum(weights * (moments.effective(size) / weights.sum()), 1e-300)[:, None]
         )
@@ -105,6 +118,10 @@ class Discrete:
 
     def logpdf(self, queries: NDArray[Any]) -> Floats:
         self.check(queries)
+        if self.means.max() > _LARGE_COUNT:
+            spans = pool.spans(len(queries), _VALUES_PER_TASK // queries.shape[1]) or [(0, 0)]
+            blocks = [queries[start:stop] for start, stop in spans]
+            return np.concatenate(pool.run(lambda x: _large_poisson(x, self.means[0]), blocks))
         scores, suspects = self.scorer(np.zeros(1), normalised=True)(queries)
         scores[suspects[np.isinf(queries[suspects]).any(axis=1)]] = -math.inf
         scores[suspects[np.isnan(queries[suspects]).any(axis=1)]] = math.nan
@@ -120,4 +137,4 @@ class Discrete:
         return self._frozen().sf(x) if upper else self._frozen().cdf(x)
 
     def quantile(self, shares: Floats) -> Floats:
-        return np.maximum(self._frozen().ppf(shares), 0.0)
+        return np.clip(self._frozen().ppf(shares), 0.0, math.inf if self.means.any() else 0.0)

@@ -7,7 +7,7 @@ import numbers
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, qr
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute.scoring import Linear
@@ -30,12 +30,13 @@ def left_singular(matrix: Floats) -> tuple[Floats, Floats]:
     sizes = np.abs(matrix).max(axis=1, initial=0.0)
     if sizes.max() <= _GRADED * sizes[sizes > 0].min(initial=np.inf):
         return np.linalg.svd(matrix, full_matrices=False)[:2]
-    # Jacobi's method finds small values to relative accuracy: joba=2 allows for scaled rows.
-    # Only when it is asked for both sets of vectors are their small entries accurate too.
-    values, vectors, _, work, _, failed = lapack.dgejsv(matrix, joba=2, jobr=0, jobp=1)
+    # Pivoted QR of sorted rows, then Jacobi's method, keeps every entry to its own row's scale.
+    order = np.argsort(-sizes)
+    basis, triangle, _ = qr(matrix[order], mode="economic", pivoting=True)
+    values, _, vectors, work, _, failed = lapack.dgejsv(triangle.T, joba=0, jobr=0, jobp=0)
     if failed:
         raise np.linalg.LinAlgError("The singular value decomposition did not converge.")
-    return vectors, values * (work[0] / work[1])
+    return (basis @ vectors)[np.argsort(order)], values * (work[0] / work[1])
 
 
 def _completed(vectors: Floats, count: int) -> Floats:

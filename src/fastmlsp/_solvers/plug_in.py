@@ -18,6 +18,7 @@ _STEP = 1.3
 _SMALLEST = 1e-18  # Of the range.
 _LARGE_SAMPLE = 20_000
 _STEPS_PER_BANDWIDTH = 0.75  # A lattice then ripples by 3e-5.
+_FEWEST_ROWS = 4  # With fewer, one row may be half the weight, and quartiles say nothing.
 _ATOM = 4
 _ODD_PRODUCTS = [math.prod(range(1, 2 * order, 2)) for order in range(8)]
 
@@ -151,6 +152,8 @@ class PlugIn:
     def improved(self, *, or_simpler: bool) -> float:
         """The best fixed point; simpler rules compete if asked to, or if there is none."""
         start = 2 * self._deviation * self._size**-0.2
+        if self._seen < _FEWEST_ROWS:
+            return max(start / 2, self._floor) * self._range
         candidates = [h * self._range for h in self._fixed_points(self._improved_update, start)]
         if or_simpler or not candidates:
             candidates.append(self.sheather_jones(quartiles := self._column.quartiles()))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +34,15 @@ class Columns(NamedTuple):
                 f"{argument} must name one or more distinct columns, got {selection!r}."
             )
         return places
+
+    def in_order(self, values: Any, argument: str) -> Any:
+        """Turn a mapping from column names, or a mapping of such, into lists; leave others alone."""
+        if not isinstance(values, Mapping):
+            return values
+        if set(values) != set(self.names or ()):
+            known = f"the columns are {list(self.names)}" if self.names else "X has no names"
+            raise ValueError(f"{argument} has the labels {list(values)}, but {known}.")
+        return [self.in_order(values[name], argument) for name in self.names or ()]
 
     def subset(self, places: list[int]) -> Columns:
         return Columns(len(places), self.names and tuple(self.names[k] for k in places))
@@ -109,6 +118,12 @@ class Reader(NamedTuple):
                 f"features as input.{hint}"
             )
         return rows, expected
+
+    def queries(self, X: Any, expected: Columns) -> NDArray[Any]:
+        """The fitted columns of `X`, which may have further named ones, such as the labels."""
+        if expected.names and set(expected.names) < set(_column_names(X) or ()):
+            X = X[list(expected.names)]
+        return self.rows(X, expected)[0]
 
     def _chunk(self, X: Any, y: Any, sample_weight: Any, expected: Columns | None) -> Chunk:
         X, y = _split_off(X, y, "y")

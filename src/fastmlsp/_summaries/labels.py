@@ -45,5 +45,7 @@ def union(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
     if not len(first) or not len(second):
         return first if len(first) else second
     if isinstance(first[0], str | bytes) != isinstance(second[0], str | bytes):
-        raise ValueError(f"y mixes text and numbers: {first[0]!r} and {second[0]!r}.")
+        raise ValueError(
+            f"y mixes text and numbers: {first[:1].tolist()} and {second[:1].tolist()}."
+        )
     return first if np.array_equal(first, second) else np.union1d(first, second)

@@ -30,7 +30,9 @@ class Tally(NamedTuple):
         unit = math.ldexp(0.5, math.frexp(weights.max())[1])
         scaled = weights / unit
         total, squares = float(scaled.sum()), float(np.square(scaled, out=scaled).sum())
-        return cls(rows, omitted, unit, total, squares, bool((weights == np.rint(weights)).all()))
+        # Every float past 2**53 is whole, which says nothing of its being a count.
+        whole = unit < 2.0**53 and bool((weights == np.rint(weights)).all())
+        return cls(rows, omitted, unit, total, squares, whole)
 
     def merged(self, other: Tally) -> Tally:
         unit = max(self.unit, other.unit)

@@ -41,6 +41,7 @@ def _factors(settings: Settings, columns: Columns) -> list[Factor]:
         taken |= set(places)
         own = pair[0]._settings()
         own.weight_kind = settings.weight_kind
+        pair[0]._check_settings(own, columns.subset(places))
         factors.append(
             Factor(pair[0], own, slice(None) if pair[1] is None else places, columns.subset(places))
         )
@@ -128,8 +129,6 @@ class BayesClassifier(Classifier[Parts, _Product]):
 
     def _check_settings(self, settings: Settings, columns: Columns) -> None:
         factors = _factors(settings, columns)
-        for factor in factors:
-            factor.density._check_settings(factor.settings, factor.columns)
         if settings.tied and not any(isinstance(factor.density, Gaussian) for factor in factors):
             raise ValueError("tied=True pools a covariance, so it needs a Gaussian density.")
 
@@ -159,7 +158,12 @@ class BayesClassifier(Classifier[Parts, _Product]):
         )
 
     def _solve(self, fitted: Fitted[Parts, _Product]) -> _Product:
-        settings, parts = fitted.settings, fitted.summary
+        # Whether weights are counts is a property of all rows, not of one class's.
+        counts = fitted.tally.has_counts(fitted.settings.weight_kind)
+        settings = Settings(
+            **vars(fitted.settings) | {"weight_kind": "frequency" if counts else "importance"}
+        )
+        parts = fitted.summary
         solved = [
             (factor.solve(moments, classes, fitted.n_effective, tied=settings.tied), factor.places)
             for factor, moments, classes in zip(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlsp._checks import Floats, as_numbers, as_priors, check_real
+from fastmlsp._checks import Floats, as_numbers, as_priors, by_label, check_real
 
 
 class Decision(NamedTuple):
@@ -72,7 +72,7 @@ def decide(
     actions = list(range(count)) if classes is None else np.asarray(classes).tolist()
     if len(actions) != count:
         raise ValueError(f"classes has {len(actions)} labels, but posteriors has {count} columns.")
-    if isinstance(loss, Mapping):
+    if isinstance(loss := by_label(loss), Mapping):
         loss, actions = _loss_by_label(loss, actions)
     matrix = 1 - np.eye(count) if loss is None else as_numbers(loss, "loss")
     if matrix.ndim != 2 or len(matrix) != count or not matrix.size or not np.isfinite(matrix).all():
@@ -93,12 +93,14 @@ def decide(
     )
 
 
-def adjust_priors(posteriors: Any, old: Any, new: Any) -> Floats:
-    """Return `posteriors`, which assumed the class shares `old`, for the shares `new`."""
+def adjust_priors(posteriors: Any, old: Any, new: Any, classes: Any = None) -> Floats:
+    """Return `posteriors`, which assumed the class shares `old`, for the shares `new`.
+
+    Shares that are given by label need `classes`, the labels of the columns of `posteriors`.
+    """
     shares = _as_posteriors(posteriors)
-    before, after = (
-        as_priors(x, range(shares.shape[-1]), name) for x, name in [(old, "old"), (new, "new")]
-    )
+    labels = range(shares.shape[-1]) if classes is None else classes
+    before, after = (as_priors(x, labels, name) for x, name in [(old, "old"), (new, "new")])
     if (after[before == 0] > 0).any():
         raise ValueError("old gives a class no share, so the posteriors say nothing about it.")
     adjusted = shares * np.divide(after, before, out=np.zeros(len(after)), where=before > 0)

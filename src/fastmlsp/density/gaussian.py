@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastmlsp._checks import Floats, as_numbers, check_choice, check_share
+from fastmlsp._checks import Floats, as_numbers, by_label, check_choice, check_share
 from fastmlsp._estimator import Fitted, Settings
 from fastmlsp._kernels.exact import two_sum
 from fastmlsp._kernels.scatter import Groups
@@ -86,7 +86,9 @@ class Gaussian(Parametric[Normal]):
         Its mean is the least-squares prediction of them.
         """
         fitted, model = self._state(), self._model()
-        given, known = fitted.columns.indices(columns), as_numbers(values, "values").reshape(-1)
+        given = fitted.columns.indices(columns)
+        values = fitted.columns.subset(given).in_order(by_label(values), "values")
+        known = as_numbers(values, "values").reshape(-1)
         if len(known) != len(given) or not np.isfinite(known).all():
             raise ValueError(f"values must be {len(given)} finite number(s), got {values!r}.")
         if not (rest := [k for k in range(fitted.columns.count) if k not in given]):

@@ -163,6 +163,7 @@ class KernelDensity(Density[Samples, KernelEstimate]):
         return result
 
     def _check_settings(self, settings: Settings, columns: Columns) -> None:
+        settings.bandwidth = columns.in_order(settings.bandwidth, "bandwidth")
         bandwidths.check(settings.bandwidth, columns.count)
         check_choice(settings.kernel, "kernel", KERNELS)
         check_real(settings.rtol, "rtol", 0, 1)

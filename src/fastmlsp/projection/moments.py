@@ -82,8 +82,10 @@ class Moments(Estimator[ClassMoments, ClassMoments]):
 
     @property
     def class_means_(self) -> Floats:
-        """Of shape (n_classes, n_features)."""
-        return self._by_class().groups.mean[:, 0].copy()
+        """Of shape (n_classes, n_features); NaN for a class whose weight has faded to nothing."""
+        summary = self._by_class()
+        faded = (summary.groups.weight[:, None] < 1e-300) & (summary.halflife is not None)
+        return np.where(faded, math.nan, summary.groups.mean[:, 0])
 
     @property
     def class_scatters_(self) -> Floats:
