@@ -11,7 +11,7 @@ from bench.table import CASES
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 TINY = 300
-SECONDS_PER_CONTENDER = 0.7
+SECONDS_PER_CONTENDER = 0.4
 
 
 @functools.lru_cache(maxsize=1)
@@ -49,7 +49,7 @@ def test_case(benchmark, request, index, contender):
     if tiny:
         return
 
-    time.sleep(0.2)  # The last contender's BLAS or OpenMP threads may still be spinning.
+    time.sleep(0.15)  # The last contender's BLAS or OpenMP threads may still be spinning.
     if first < 1 or contender == OURS:
         start = time.perf_counter()
         run(data)

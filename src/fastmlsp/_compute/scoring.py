@@ -14,6 +14,7 @@ from fastmlsp._compute import pool
 from fastmlsp._compute.buffers import aligned
 from fastmlsp._compute.scatter import as_floats
 from fastmlsp._kernels import scoring
+from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.panels import PANEL
 from fastmlsp._kernels.scatter import TILE_ROWS
 from fastmlsp._kernels.scoring import BEST, LOG_POSTERIORS, POSTERIORS, SCORES
@@ -47,8 +48,9 @@ class Scorer:
         """Write the results, and say whether all scores were finite."""
         raise NotImplementedError
 
-    def _scratch(self, columns: int) -> tuple[Floats, Floats]:
-        return aligned((columns, PANEL)), aligned((self.count + TILE_ROWS, PANEL))
+    def _scratch(self, columns: int) -> tuple[Floats, Floats, Floats]:
+        scores = aligned((self.count + TILE_ROWS, PANEL))
+        return aligned((columns + LANES, PANEL)), scores, aligned((LANES, LANES))
 
     def __call__(self, rows: NDArray[Any], mode: int = SCORES) -> tuple[Floats, Indices]:
         """Return the results, and the rows of any block in which a score was not finite."""

@@ -16,7 +16,7 @@ from fastmlsp._kernels.register import F32, F64, I32, I64, Register
 from fastmlsp._kernels.tile import (
     bit_mask,
     full,
-    gather,
+    gather_pairs,
     lane_numbers,
     lane_value,
     lanewise,
@@ -66,7 +66,7 @@ def _to_single(x: Register) -> Register:
 
 @lanewise
 def _entries(guess: Register) -> Register:
-    return guess.at_least(0.0).convert(I32) * 2
+    return guess.at_least(0.0).convert(I32)
 
 
 @lanewise
@@ -139,7 +139,7 @@ def fill_lookup(edges: Any, axis: Any, lookup: Any) -> int:
     for i in range(len(edges) - 1):
         x = full(edges[i], 1, 1)
         key = _bits(x) if axis[KIND] == BY_BITS else x
-        entry = lane_value(_entries(_guess(key, axis[ORIGIN], axis[SCALE], 0.0, axis[TOP])), 0) // 2
+        entry = lane_value(_entries(_guess(key, axis[ORIGIN], axis[SCALE], 0.0, axis[TOP])), 0)
         for between in range(filled, entry):
             lookup[between, 0], lookup[between, 1] = -math.inf, max(i - 1, 0)
         lookup[entry, 0], lookup[entry, 1] = math.nan if entry < filled else edges[i], i
@@ -185,8 +185,8 @@ def _add_axis(values: Any, count: int, axes: Axes, k: int, kind: float, work: An
         if kind < BY_VALUE:
             found = _settle(guess, x, _even_edges(guess, kind, step, origin))
         else:
-            edge = gather(axes.lookup, (table, 0), _entries(guess))
-            found = _settle(gather(axes.lookup, (table, 1), _entries(guess)), x, edge)
+            edge, index = gather_pairs(axes.lookup, (table, 0), _entries(guess))
+            found = _settle(index, x, edge)
             crowded = bit_mask(_differs(edge, edge))
             if crowded:
                 found = _search_lanes(axes, k, x, found, crowded, work[1])

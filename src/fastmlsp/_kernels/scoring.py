@@ -6,6 +6,7 @@ from typing import Any
 from numpy import uint64 as unsigned
 
 from fastmlsp._kernels.elementary import EXP2_LIMIT, exp2
+from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.jit import inline, kernel
 from fastmlsp._kernels.panels import PANEL, PANEL_REGISTERS, panel_of
 from fastmlsp._kernels.register import Register
@@ -15,11 +16,13 @@ from fastmlsp._kernels.tile import (
     full,
     lanewise,
     load,
+    load_first,
     maximum,
     mul_add,
     prefetch,
     row_sums,
     store,
+    store_transposed,
 )
 
 SCORES, POSTERIORS, LOG_POSTERIORS, BEST = range(4)
@@ -27,23 +30,25 @@ SCORES, POSTERIORS, LOG_POSTERIORS, BEST = range(4)
 
 
 @inline
-def _read_panel(rows: Any, start: int, panel: Any) -> None:
+def _read_panel(rows: Any, start: int, panel: Any, square: Any) -> None:
     """Transpose rows into `panel`, repeating the last to fill it."""
     count, columns = rows.shape
-    if start + PANEL > count:
+    if start + PANEL <= count and rows.strides[0] == rows.itemsize:
+        for k in range(columns):
+            for lane in range(0, PANEL, LANES):
+                prefetch(rows, (start + 4 * PANEL + lane, k))
+                store(panel, (k, lane), load_first(rows, (start + lane, k), LANES))
+    elif start + PANEL <= count and rows.strides[1] == rows.itemsize:
+        for lane in range(0, PANEL, LANES):
+            for k in range(0, columns, LANES):
+                for i in range(LANES):
+                    prefetch(rows, (start + 2 * PANEL + lane + i, k))
+                    store(square, (i, 0), load_first(rows, (start + lane + i, k), columns - k))
+                store_transposed(panel, (k, lane), PANEL, square)
+    else:
         for k in range(columns):
             for lane in range(PANEL):
                 panel[k, lane] = rows[min(start + lane, count - 1), k]
-        return
-    by_row = rows.strides[1] == rows.itemsize
-    for k in range(unsigned(columns)):
-        for line in range(0, PANEL, 8):
-            if by_row:
-                prefetch(rows, (start + 2 * PANEL, k * unsigned(PANEL) + unsigned(line)))
-            else:
-                prefetch(rows, (start + 4 * PANEL + line, k))
-        for lane in range(PANEL):
-            panel[k, lane] = rows[unsigned(start + lane), k]
 
 
 @inline
@@ -71,7 +76,7 @@ def _inverse(x: Register) -> Register:
 
 
 @inline
-def _write(scores: Any, count: int, mode: int, start: int, out: Any) -> Any:
+def _write(scores: Any, count: int, mode: int, start: int, square: Any, out: Any) -> Any:
     """Write a panel's `count` scores as `mode` asks; return zeros, or NaN for rows in doubt."""
     top, poison, lanes = panel_of(-math.inf), panel_of(0.0), min(PANEL, len(out) - start)
     for j in range(count):
@@ -100,33 +105,37 @@ def _write(scores: Any, count: int, mode: int, start: int, out: Any) -> Any:
         for j in range(count):
             score = load(scores, (j, 0), top)
             store(scores, (j, 0), score * total if mode == POSTERIORS else score - total)
-    for j in range(unsigned(count)):
-        for lane in range(PANEL if lanes == PANEL else 0):
-            out[unsigned(start + lane), j] = scores[j, lane]
-        for lane in range(0 if lanes == PANEL else lanes):
-            out[start + lane, j] = scores[j, lane]
+    whole = count - count % LANES if lanes == PANEL else 0
+    for lane in range(0, PANEL, LANES):
+        for j in range(0, whole, LANES):
+            for i in range(LANES):
+                store(square, (i, 0), load_first(scores, (j + i, lane), LANES))
+            store_transposed(out, (start + lane, j), count, square)
+    for j in range(unsigned(whole), unsigned(count)):
+        for lane in range(unsigned(lanes)):
+            out[unsigned(start) + lane, j] = scores[j, lane]
     return poison
 
 
 @kernel
 def linear(
     rows: Any, centre: Any, matrix: Any, bias: Any, count: int, mode: int, panel: Any, scores: Any,
-    out: Any,
+    square: Any, out: Any,
 ) -> bool:  # fmt: skip
     """Score by (x - centre) @ matrix + bias; say whether all scores were finite."""
     poison = panel_of(0.0)
     for start in range(0, len(rows), PANEL):
-        _read_panel(rows, start, panel)
+        _read_panel(rows, start, panel, square)
         for j in range(0, count, TILE_ROWS):
             store(scores, (j, 0), _project(panel, centre, matrix, bias, j, 0))
-        poison += _write(scores, count, mode, start, out)
+        poison += _write(scores, count, mode, start, square, out)
     return bool(row_sums(poison)[0] == 0.0)
 
 
 @kernel
 def quadratic(
     rows: Any, centres: Any, matrices: Any, biases: Any, constants: Any, mode: int, panel: Any,
-    scores: Any, out: Any,
+    scores: Any, square: Any, out: Any,
 ) -> bool:  # fmt: skip
     """Score class c by constants[c] - |(x - centres[c]) @ matrices[c] + biases[c]|².
 
@@ -134,7 +143,7 @@ def quadratic(
     """
     poison, count, columns = panel_of(0.0), len(centres), rows.shape[1]
     for start in range(0, len(rows), PANEL):
-        _read_panel(rows, start, panel)
+        _read_panel(rows, start, panel, square)
         for c in range(count):
             total, centre, matrix, bias = panel_of(0.0), centres[c], matrices[c], biases[c]
             if len(matrix) == 1:
@@ -148,5 +157,5 @@ def quadratic(
                         z = load(scores, (count + row, 0), total)
                         total = mul_add(z, z, total)
             store(scores, (c, 0), constants[c] - total)
-        poison += _write(scores, count, mode, start, out)
+        poison += _write(scores, count, mode, start, square, out)
     return bool(row_sums(poison)[0] == 0.0)

@@ -188,19 +188,32 @@ def load_first(array: Any, index: Any, count: Any) -> Any:
 
 
 @_intrinsic
-def gather(array: Any, index: Any, offsets: Any) -> Any:
-    """One register of the elements that lie `offsets` after `array[index]`."""
+def gather_pairs(table: Any, row: Any, offsets: Any) -> Any:
+    """The two columns of `table`, a register each, in the rows that lie `offsets` after `row`."""
+    result = types.UniTuple(Tile(table.dtype, 1, 1), 2)
 
     def emit(context: Any, builder: ir.IRBuilder, *values: Any) -> ir.Value:
-        first = _address(context, builder, (array, index), values[:2])
-        places, result = builder.extract_value(values[2], 0), vector_of(first.type.pointee)(None)
+        def shuffled(a: ir.Value, b: ir.Value, lanes: list[int]) -> ir.Value:
+            return builder.shuffle_vector(a, b, ir.VectorType(I32, len(lanes))(lanes))
+
+        def joined(parts: list[ir.Value]) -> ir.Value:
+            if len(parts) == 1:
+                return parts[0]
+            a, b = joined(parts[: len(parts) // 2]), joined(parts[len(parts) // 2 :])
+            return shuffled(a, b, list(range(2 * len(parts))))
+
+        first = _address(context, builder, (table, row), values[:2])
+        first = builder.bitcast(first, ir.VectorType(first.type.pointee, 2).as_pointer())
+        places, pairs = builder.extract_value(values[2], 0), []
         for lane in range(LANES):  # On many CPUs single loads beat the gather instruction.
             offset = builder.zext(builder.extract_element(places, I32(lane)), I64)
-            element = builder.load(builder.gep(first, [offset]))
-            result = builder.insert_element(result, element, I32(lane))
-        return cgutils.pack_array(builder, [result])
+            pairs.append(builder.load(builder.gep(first, [offset]), align=1))
+        even, odd = joined(pairs[::2]), joined(pairs[1::2])
+        lanes = [[k - k % 2 + k % 2 * LANES + side for k in range(LANES)] for side in (0, 1)]
+        columns = [cgutils.pack_array(builder, [shuffled(even, odd, x)]) for x in lanes]
+        return context.make_tuple(builder, result, columns)
 
-    return Tile(array.dtype, 1, 1), emit
+    return result, emit
 
 
 @_intrinsic
