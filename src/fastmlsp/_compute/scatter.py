@@ -17,6 +17,7 @@ from fastmlsp._kernels.scatter import (
     TILE_ROWS,
     Groups,
     Workspace,
+    columns_to_rows,
     merge_groups,
     summarise_groups,
 )
@@ -72,6 +73,14 @@ def as_floats(rows: NDArray[Any]) -> NDArray[Any]:
     return block
 
 
+def _by_rows(block: NDArray[Any]) -> NDArray[Any]:
+    """Picking each group's rows from columns would read every cache line once for each group."""
+    count, columns = block.shape
+    out = aligned((-(-count // LANES) * LANES, -(-columns // LANES) * LANES))
+    columns_to_rows(block, np.zeros((LANES, LANES)), out)
+    return as_floats(out[:count, :columns])
+
+
 def _by_blas(block: NDArray[Any], weights: Floats | None, into: Groups, group: int) -> None:
     """For rows so wide that one product dwarfs a second read."""
     (total,), (mean,), _ = moments(block, weights, diagonal=True)
@@ -116,6 +125,8 @@ def moments(
             codes = np.subtract(
                 labels.codes[span[0] : span[1]], labels.first, dtype=np.int64, casting="unsafe"
             )
+            if columns >= LANES and block.strides[0] == block.itemsize:
+                block = _by_rows(block)
             order, starts = sort_by_group(codes, groups, threads=False)
         if wide:
             for group in np.flatnonzero(np.diff(starts)).tolist():

@@ -28,6 +28,7 @@ TILE_ROWS = 8 if REGISTERS == 32 else 4
 SPARE_LINES = 4  # A register may run past the last line in use.
 _GUESS_ROWS = 16
 _ATTEMPTS = 3
+_TRANSPOSED_ROWS = 128
 _ROWS_AHEAD = 32
 
 
@@ -260,3 +261,16 @@ def merge_groups(into: Groups, places: Any, other: Groups, scale: float) -> None
             step = (light[0, j] - heavy[0, j]) + (light[1, j] - heavy[1, j])
             high, low = two_sum(heavy[0, j], step * share)
             mean[0, j], mean[1, j] = two_sum(high, low + heavy[1, j])
+
+
+@kernel
+def columns_to_rows(block: Any, square: Any, out: Any) -> None:
+    """Copy contiguous columns to `out`, whose rows and columns are padded to whole registers."""
+    count, columns = block.shape
+    for first in range(0, count, _TRANSPOSED_ROWS):
+        for k in range(0, columns, LANES):
+            for row in range(first, min(first + _TRANSPOSED_ROWS, count), LANES):
+                for lane in range(min(LANES, columns - k)):
+                    prefetch(block, (row + _TRANSPOSED_ROWS, k + lane))
+                    store(square, (lane, 0), load_first(block, (row, k + lane), count - row))
+                store_transposed(out, (row, k), out.shape[1], square)
