@@ -66,7 +66,7 @@ def test_the_bound_holds_at_every_tolerance(rng, eager, built, d, shape, weighte
     weights = 10 ** (-15 * (1 + np.tanh(X[:, 0] + rng.normal(size=N)))) if weighted else None
     H, Q = random_bandwidth(rng, d, h), hard_queries(rng, X, h, 2000)
     expected = direct(H).fit(X, sample_weight=weights).logpdf(Q)
-    for rtol in (1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12)[weighted :: 1 + (d == 3)]:
+    for rtol in (1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12, 0.5)[weighted :: 1 + (d == 3)]:
         model = KernelDensity(H, rtol=rtol).fit(X, sample_weight=weights)
         actual, bound = model.logpdf(Q, return_error=True)
         assert_logs_close(actual, expected, rtol)

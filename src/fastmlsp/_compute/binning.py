@@ -124,10 +124,9 @@ class Binner:
         """
         self.shape = tuple(len(x) - 1 for x in edges)
         self.cells = math.prod(self.shape)
-        joined = np.ascontiguousarray(
-            edges[0] if len(edges) == 1 else np.concatenate(edges, dtype=np.float64), np.float64
-        )
-        joined = joined if joined.flags.writeable else joined.copy()
+        joined = edges[0] if len(edges) == 1 else np.concatenate(edges, dtype=np.float64)
+        if joined.dtype != np.float64 or not joined.flags.carray:
+            joined = joined.astype(np.float64)
         numbers = np.zeros((len(edges), binning.FIELDS))
         lookup, start = _NO_LOOKUP, 0
         for k, bins in enumerate(self.shape):

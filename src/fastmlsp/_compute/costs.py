@@ -27,7 +27,5 @@ class Demand:
 
 
 def direct_cost(cloud: Cloud, queries: float) -> float:
-    per_register = (
-        0.4 + 0.33 * cloud.columns if cloud.profile.is_compact else 1.2 + 0.16 * cloud.columns
-    )
-    return (queries + 1) * cloud.size * per_register / LANES
+    base, per_column = (0.4, 0.33) if cloud.profile.is_compact else (1.2, 0.16)
+    return (queries + 1) * cloud.size * (base + per_column * cloud.columns) / LANES

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
@@ -21,6 +20,8 @@ from fastmlsp._kernels.gridding import nearest_box
 from fastmlsp._kernels.panels import PANEL
 from fastmlsp._kernels.profiles import Gaussian
 
+Rim = tuple[Indices, PairSum]
+
 
 class KernelSum:
     """log Σ over a cloud, off by at most `tolerance` plus rounding at every query."""
@@ -30,6 +31,7 @@ class KernelSum:
         self._pairs = PairSum(cloud, tolerance)
         self._demand = Demand()
         self._transform: GaussTransform | None = None
+        self._rim: tuple[GaussTransform, Rim | None] | None = None
         self._planned_for = 0
         gaussian = isinstance(cloud.profile, Gaussian)
         self._has_grid = gaussian and cloud.columns <= 3 and tolerance >= LEAST_TOLERANCE
@@ -76,7 +78,6 @@ class KernelSum:
                     self._transform = GaussTransform(
                         geometry, blocks, [(cloud.points, cloud.weights)]
                     )
-                    vars(self).pop("_rim", None)
                 self._planned_for = expected if self._transform else expected // 4
         return self._transform
 
@@ -107,7 +108,7 @@ class KernelSum:
     def _off_grid(self, transform: GaussTransform, queries: NDArray[Any], extras: Extras) -> Floats:
         """Sum the samples outside the core, and the rest only where they could matter."""
         cloud = self.cloud
-        rim = self._rim if direct_cost(cloud, len(queries) + 10) > 10 * CALL else None
+        rim = self._rim_of(transform) if direct_cost(cloud, len(queries) + 10) > 10 * CALL else None
         if rim is None:
             return self._pairs.log_sums(queries, extras)
         rows, pairs = rim
@@ -132,10 +133,12 @@ class KernelSum:
         logs[again] = self._pairs.log_sums(pick(queries, again), extras.of(again))
         return logs
 
-    @functools.cached_property
-    def _rim(self) -> tuple[Indices, PairSum] | None:
-        assert self._transform is not None
-        rows = np.flatnonzero(self._transform.in_rim)
-        if not 0 < len(rows) < self.cloud.size * 0.7 or not self._transform.core_mass:
-            return None
-        return rows, PairSum(self.cloud.subset(rows), self.tolerance * 0.8)
+    def _rim_of(self, transform: GaussTransform) -> Rim | None:
+        """The samples outside the core. Another thread may meanwhile build a finer transform."""
+        kept = self._rim
+        if kept is None or kept[0] is not transform:
+            rows, rim = np.flatnonzero(transform.in_rim), None
+            if 0 < len(rows) < self.cloud.size * 0.7 and transform.core_mass:
+                rim = rows, PairSum(self.cloud.subset(rows), self.tolerance * 0.8)
+            kept = self._rim = transform, rim
+        return kept[1]

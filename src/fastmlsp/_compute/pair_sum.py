@@ -79,9 +79,7 @@ class PairSum:
         cloud = self.cloud
         if self._tree is None:
             build = SET_UP + cloud.size * (4 * cloud.columns + 5 * math.log2(cloud.size / 32 + 2))
-            if build > eventually * (
-                _GAMBLE if build < _GAMBLE * eventually else self._saving(queries)
-            ):
+            if build > _GAMBLE * eventually and build > self._saving(queries) * eventually:
                 return None
             self._tree = TreeSum(cloud, self._rounding, self._tolerance * 0.98)
         if len(queries) <= 8 * _PROBES:
@@ -99,11 +97,6 @@ class PairSum:
         with np.errstate(all="ignore"):
             z = cloud.bandwidth.whiten((q[:, None] - x).reshape(-1, cloud.columns))
             squares = (z * z).sum(axis=1)
-        reach = (
-            1.0
-            if cloud.profile.is_compact
-            else 8.0
-            if isinstance(cloud.profile, Gaussian)
-            else 30.0
-        )
+        gaussian = isinstance(cloud.profile, Gaussian)
+        reach = 1.0 if cloud.profile.is_compact else 8.0 if gaussian else 30.0
         return max(0.0, 0.8 - 2 * cloud.columns * float(np.mean(squares < reach**2)))

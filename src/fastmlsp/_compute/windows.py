@@ -72,7 +72,7 @@ def _design(width: int, spacing: float, relative: float) -> Windows:
     at_x, at_q = (np.vander(offsets, len(window)) @ window for window in (spread, gather))
     exact = _gaussian((cells + offsets - offsets[:, None]) * spacing)
     excess = _BETWEEN_CHECKS * np.abs(at_x @ between @ at_q.T - exact) - relative * exact
-    return Windows(width, spacing, spread, gather, taps, relative, float(excess.max()))
+    return Windows(width, spacing, spread, gather, taps, relative, max(0.0, float(excess.max())))
 
 
 @functools.lru_cache(maxsize=64)

@@ -12,22 +12,17 @@ from numpy import uint64 as unsigned
 
 from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.jit import inline, kernel
+from fastmlsp._kernels.moves import gather_pairs, lane_value, load, load_first, prefetch, store
 from fastmlsp._kernels.register import F32, F64, I32, I64, Register
 from fastmlsp._kernels.tile import (
     bit_mask,
     full,
-    gather_pairs,
     lane_numbers,
-    lane_value,
     lanewise,
-    load,
-    load_first,
     maximum,
     minimum,
-    prefetch,
     row_maxima,
     row_minima,
-    store,
 )
 
 BLOCK = 256

@@ -11,7 +11,7 @@ from numpy import int64
 from numpy import uint64 as unsigned
 
 from fastmlsp._kernels.jit import inline, kernel
-from fastmlsp._kernels.tile import prefetch
+from fastmlsp._kernels.moves import prefetch
 
 _MIXER = unsigned(0x9E3779B97F4A7C15)
 _AHEAD = 24

@@ -4,8 +4,9 @@ import math
 from typing import Any
 
 from fastmlsp._kernels.jit import kernel
+from fastmlsp._kernels.moves import lane_value, load
 from fastmlsp._kernels.panels import PANEL, panel_of
-from fastmlsp._kernels.tile import lane_value, load, maximum, minimum, mul_add, row_sums
+from fastmlsp._kernels.tile import maximum, minimum, mul_add, row_sums
 
 
 @kernel

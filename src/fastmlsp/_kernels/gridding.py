@@ -13,21 +13,10 @@ from numpy import uint64 as unsigned
 from fastmlsp._kernels.cells import probe
 from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.jit import inline, kernel
+from fastmlsp._kernels.moves import add_to, column, load, prefetch, store
 from fastmlsp._kernels.panels import PANEL, Frame, gap_to, panel_of, transpose, whiten_in_place
 from fastmlsp._kernels.register import Register
-from fastmlsp._kernels.tile import (
-    add_to,
-    column,
-    full,
-    lanewise,
-    load,
-    minimum,
-    mul_add,
-    prefetch,
-    row_sums,
-    store,
-    zeros_for,
-)
+from fastmlsp._kernels.tile import full, lanewise, minimum, mul_add, row_sums, zeros_for
 
 BATCH = 128
 """Points that are located together."""

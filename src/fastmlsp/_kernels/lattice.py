@@ -13,8 +13,9 @@ from numpy import uint64 as unsigned
 
 from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.jit import inline, kernel
+from fastmlsp._kernels.moves import add_to, prefetch, store
 from fastmlsp._kernels.register import Register
-from fastmlsp._kernels.tile import add_to, full, lane_numbers, lanewise, prefetch, store
+from fastmlsp._kernels.tile import full, lane_numbers, lanewise
 
 ORDER = 8
 NO_CELL = -(2**63)

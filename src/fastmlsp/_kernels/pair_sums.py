@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmlsp._kernels.jit import inline, kernel
+from fastmlsp._kernels.moves import column, load
 from fastmlsp._kernels.panels import PANEL, PANEL_REGISTERS, Panels, panel_of
 from fastmlsp._kernels.profiles import add_exp2, finish, start, step
-from fastmlsp._kernels.tile import column, full, lane_numbers, load, minimum, row_minima, row_sums
+from fastmlsp._kernels.tile import full, lane_numbers, minimum, row_minima, row_sums
 
 QUERY_ROWS = 4
 """Queries that share each load of samples."""

@@ -7,8 +7,9 @@ from numpy import uint64 as unsigned
 from fastmlsp._kernels.exact import two_sum
 from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.jit import inline, kernel
+from fastmlsp._kernels.moves import load, store
 from fastmlsp._kernels.register import Register
-from fastmlsp._kernels.tile import full, lanewise, load, mul_add, store
+from fastmlsp._kernels.tile import full, lanewise, mul_add
 
 PANEL_REGISTERS = 2
 PANEL = PANEL_REGISTERS * LANES

@@ -12,17 +12,16 @@ from numpy import uint64 as unsigned
 from fastmlsp._kernels.exact import two_sum
 from fastmlsp._kernels.host import LANES, REGISTERS
 from fastmlsp._kernels.jit import inline, kernel
-from fastmlsp._kernels.tile import (
+from fastmlsp._kernels.moves import (
     add_to,
     column,
-    full,
     load,
     load_first,
-    mul_add,
     prefetch,
     store,
     store_transposed,
 )
+from fastmlsp._kernels.tile import full, mul_add
 
 TILE_ROWS = 8 if REGISTERS == 32 else 4
 SPARE_LINES = 4  # A register may run past the last line in use.

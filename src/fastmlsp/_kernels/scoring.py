@@ -8,22 +8,11 @@ from numpy import uint64 as unsigned
 from fastmlsp._kernels.elementary import EXP2_LIMIT, exp2
 from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.jit import inline, kernel
+from fastmlsp._kernels.moves import column, load, load_first, prefetch, store, store_transposed
 from fastmlsp._kernels.panels import PANEL, PANEL_REGISTERS, panel_of
 from fastmlsp._kernels.register import Register
 from fastmlsp._kernels.scatter import TILE_ROWS
-from fastmlsp._kernels.tile import (
-    column,
-    full,
-    lanewise,
-    load,
-    load_first,
-    maximum,
-    mul_add,
-    prefetch,
-    row_sums,
-    store,
-    store_transposed,
-)
+from fastmlsp._kernels.tile import full, lanewise, maximum, mul_add, row_sums
 
 SCORES, POSTERIORS, LOG_POSTERIORS, BEST = range(4)
 """What to write for each row. `BEST` is the index of the highest score."""

@@ -1,11 +1,8 @@
 """Tiles: small matrices that live in vector registers and broadcast like NumPy arrays.
 
-A tile has `rows` rows of `registers` registers, each of `LANES` lanes. `load` reads a row,
-`column` reads a column whose registers each repeat one value, and a `lanewise` formula of the two
-gives their outer combination. Shapes are compile-time constants.
-
-Nothing here checks bounds: arrays are padded to whole registers by whoever allocates them.
-An array argument may be None, which yields None, so optional inputs cost nothing when absent.
+A tile has `rows` rows of `registers` registers, each of `LANES` lanes. `moves.load` reads a row,
+`moves.column` reads a column whose registers each repeat one value, and a `lanewise` formula of
+the two gives their outer combination. Shapes are compile-time constants.
 """
 
 import functools
@@ -20,9 +17,9 @@ from numba.core import cgutils
 from numba.core.typing import signature
 
 from fastmlsp._kernels.host import LANES
-from fastmlsp._kernels.register import F32, F64, I32, I64, Register, call_llvm, vector_of
+from fastmlsp._kernels.register import F32, F64, I32, I64, Register, vector_of
 
-_ELEMENTS = {
+ELEMENTS = {
     types.float64: F64,
     types.float32: F32,
     types.int64: I64,
@@ -38,7 +35,7 @@ class Tile(types.Type):  # type: ignore[misc]
 
     @property
     def llvm_type(self) -> ir.Type:
-        return ir.ArrayType(vector_of(_ELEMENTS[self.dtype]), self.rows * self.registers)
+        return ir.ArrayType(vector_of(ELEMENTS[self.dtype]), self.rows * self.registers)
 
     def unpack(self, builder: ir.IRBuilder, tile: ir.Value, row: int, register: int) -> Register:
         """One register; an axis of length one repeats."""
@@ -52,11 +49,11 @@ class _TileModel(extending.models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, tile, tile.llvm_type)
 
 
-def _pack(builder: ir.IRBuilder, registers: Sequence[Register]) -> ir.Value:
+def pack(builder: ir.IRBuilder, registers: Sequence[Register]) -> ir.Value:
     return cgutils.pack_array(builder, [register.value for register in registers])
 
 
-def _intrinsic(typer: Callable[..., Any]) -> Any:
+def intrinsic(typer: Callable[..., Any]) -> Any:
     """Define an intrinsic by a function from argument types to `(result type, emitter)`.
 
     The emitter receives the context, the builder and the arguments' values. Returning None
@@ -82,31 +79,11 @@ def _intrinsic(typer: Callable[..., Any]) -> Any:
     return extending.intrinsic(prefer_literal=True)(definition)
 
 
-_ABSENT = types.none, lambda *_: None
-
-
-def _address(context: Any, builder: ir.IRBuilder, kinds: Any, values: Any) -> ir.Value:
-    """Point to `array[index]`, given the types and the values of that pair."""
-    (array_type, index_type), (array, index) = kinds, values
-    if isinstance(index_type, types.BaseTuple):
-        parts = list(zip(cgutils.unpack_tuple(builder, index), index_type, strict=True))
-    else:
-        parts = [(index, index_type)]
-    indices = [context.cast(builder, part, kind, types.intp) for part, kind in parts]
-    view = context.make_array(array_type)(context, builder, array)
-    return cgutils.get_item_pointer(context, builder, array_type, view, indices)
-
-
-def _register_at(builder: ir.IRBuilder, first: ir.Value, register: int) -> ir.Value:
-    pointer = builder.gep(first, [I64(register * LANES)])
-    return builder.bitcast(pointer, vector_of(first.type.pointee).as_pointer())
-
-
 def _are_literal(*counts: types.Type) -> bool:
     return all(isinstance(count, types.IntegerLiteral) for count in counts)
 
 
-@_intrinsic
+@intrinsic
 def full(value: Any, rows: Any, registers: Any) -> Any:
     """A tile of the given shape with `value` in every lane."""
     if not _are_literal(rows, registers):
@@ -114,19 +91,19 @@ def full(value: Any, rows: Any, registers: Any) -> Any:
     tile = Tile(types.unliteral(value), rows.literal_value, registers.literal_value)
 
     def emit(_: Any, builder: ir.IRBuilder, scalar: ir.Value, *shape: Any) -> ir.Value:
-        return _pack(builder, [Register.filled(builder, scalar)] * (tile.rows * tile.registers))
+        return pack(builder, [Register.filled(builder, scalar)] * (tile.rows * tile.registers))
 
     return tile, emit
 
 
-@_intrinsic
+@intrinsic
 def zeros_for(registers: Any) -> Any:
     """A row of zeros with one register for each item of a tuple, which lets Python choose."""
     tile = Tile(types.float64, 1, len(registers))
     return tile, lambda *_: tile.llvm_type(None)
 
 
-@_intrinsic
+@intrinsic
 def bit_mask(tile: Any) -> Any:
     """A row of booleans as an integer, lane 0 lowest."""
 
@@ -140,12 +117,12 @@ def bit_mask(tile: Any) -> Any:
     return types.int64, emit
 
 
-@_intrinsic
+@intrinsic
 def trailing_zeros(bits: Any) -> Any:
     return types.int64, lambda _, builder, value: builder.cttz(value, cgutils.false_bit)
 
 
-@_intrinsic
+@intrinsic
 def lane_numbers(like: Any) -> Any:
     """The row 0, 1, 2, ... as wide as the tile `like`."""
 
@@ -154,161 +131,6 @@ def lane_numbers(like: Any) -> Any:
         return cgutils.pack_array(builder, [vector_of(I64)(numbers) for numbers in lanes])
 
     return Tile(types.int64, 1, like.registers), emit
-
-
-@_intrinsic
-def load(array: Any, index: Any, like: Any) -> Any:
-    """A row as wide as the tile `like`, from consecutive elements starting at `array[index]`."""
-    if array is types.none:
-        return _ABSENT
-
-    def emit(context: Any, builder: ir.IRBuilder, *values: Any) -> ir.Value:
-        first = _address(context, builder, (array, index), values[:2])
-        pointers = [_register_at(builder, first, k) for k in range(like.registers)]
-        return cgutils.pack_array(builder, [builder.load(at, align=1) for at in pointers])
-
-    return Tile(array.dtype, 1, like.registers), emit
-
-
-@_intrinsic
-def load_first(array: Any, index: Any, count: Any) -> Any:
-    """One register of doubles from `array[index]` on. Lanes past `count` are zero and not read."""
-
-    def emit(context: Any, builder: ir.IRBuilder, *values: Any) -> ir.Value:
-        pointer = _register_at(builder, _address(context, builder, (array, index), values[:2]), 0)
-        wanted = Register.filled(builder, builder.trunc(values[2], I32))
-        mask = wanted > wanted.constant(range(LANES))
-        zeros = pointer.type.pointee(None)
-        operands = [pointer, I32(1), mask.value, zeros]
-        name = f"llvm.masked.load.v{LANES}{zeros.type.element.intrinsic_name}"
-        loaded = Register(builder, call_llvm(builder, name, zeros.type, operands))
-        return _pack(builder, [loaded if loaded.element == F64 else loaded.convert(F64)])
-
-    return Tile(types.float64, 1, 1), emit
-
-
-@_intrinsic
-def gather_pairs(table: Any, row: Any, offsets: Any) -> Any:
-    """The two columns of `table`, a register each, in the rows that lie `offsets` after `row`."""
-    result = types.UniTuple(Tile(table.dtype, 1, 1), 2)
-
-    def emit(context: Any, builder: ir.IRBuilder, *values: Any) -> ir.Value:
-        def shuffled(a: ir.Value, b: ir.Value, lanes: list[int]) -> ir.Value:
-            return builder.shuffle_vector(a, b, ir.VectorType(I32, len(lanes))(lanes))
-
-        def joined(parts: list[ir.Value]) -> ir.Value:
-            if len(parts) == 1:
-                return parts[0]
-            a, b = joined(parts[: len(parts) // 2]), joined(parts[len(parts) // 2 :])
-            return shuffled(a, b, list(range(2 * len(parts))))
-
-        first = _address(context, builder, (table, row), values[:2])
-        first = builder.bitcast(first, ir.VectorType(first.type.pointee, 2).as_pointer())
-        places, pairs = builder.extract_value(values[2], 0), []
-        for lane in range(LANES):  # On many CPUs single loads beat the gather instruction.
-            offset = builder.zext(builder.extract_element(places, I32(lane)), I64)
-            pairs.append(builder.load(builder.gep(first, [offset]), align=1))
-        even, odd = joined(pairs[::2]), joined(pairs[1::2])
-        lanes = [[k - k % 2 + k % 2 * LANES + side for k in range(LANES)] for side in (0, 1)]
-        columns = [cgutils.pack_array(builder, [shuffled(even, odd, x)]) for x in lanes]
-        return context.make_tuple(builder, result, columns)
-
-    return result, emit
-
-
-@_intrinsic
-def prefetch(array: Any, index: Any) -> Any:
-    """Start bringing `array[index]` into the cache. The index may lie outside the array."""
-
-    def emit(context: Any, builder: ir.IRBuilder, *values: Any) -> None:
-        pointer = builder.bitcast(
-            _address(context, builder, (array, index), values), cgutils.voidptr_t
-        )
-        read, into_l2, data = I32(0), I32(2), I32(1)
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, read, into_l2, data])
-
-    return types.none, emit
-
-
-@_intrinsic
-def column(array: Any, index: Any, like: Any) -> Any:
-    """A column as tall as the tile `like`, from consecutive elements starting at `array[index]`."""
-    if array is types.none:
-        return _ABSENT
-
-    def emit(context: Any, builder: ir.IRBuilder, *values: Any) -> ir.Value:
-        first = _address(context, builder, (array, index), values[:2])
-        scalars = [builder.load(builder.gep(first, [I64(k)])) for k in range(like.rows)]
-        return _pack(builder, [Register.filled(builder, scalar) for scalar in scalars])
-
-    return Tile(array.dtype, like.rows, 1), emit
-
-
-@_intrinsic
-def store(array: Any, index: Any, tile: Any) -> Any:
-    """Write a tile, row after row, to consecutive elements starting at `array[index]`."""
-    if array is types.none:
-        return _ABSENT
-
-    def emit(context: Any, builder: ir.IRBuilder, *values: Any) -> None:
-        first = _address(context, builder, (array, index), values[:2])
-        for k, register in enumerate(cgutils.unpack_tuple(builder, values[2])):
-            builder.store(register, _register_at(builder, first, k), align=1)
-
-    return types.none, emit
-
-
-@_intrinsic
-def add_to(array: Any, index: Any, stride: Any, tile: Any) -> Any:
-    """Add a tile to the block at `array[index]`, whose rows are `stride` elements apart."""
-
-    def emit(context: Any, builder: ir.IRBuilder, *values: Any) -> None:
-        first = _address(context, builder, (array, index), values[:2])
-        for row in range(tile.rows):
-            start = builder.gep(first, [builder.mul(values[2], I64(row))])
-            for k in range(tile.registers):
-                pointer = _register_at(builder, start, k)
-                old = Register(builder, builder.load(pointer, align=1))
-                builder.store(
-                    (old + tile.unpack(builder, values[3], row, k)).value, pointer, align=1
-                )
-
-    return types.none, emit
-
-
-@_intrinsic
-def store_transposed(array: Any, index: Any, stride: Any, square: Any) -> Any:
-    """Write the columns of a `LANES` × `LANES` array as rows at `array[index]`, `stride` apart."""
-
-    def emit(context: Any, builder: ir.IRBuilder, *values: Any) -> None:
-        source = context.make_array(square)(context, builder, values[3]).data
-        rows = [builder.load(_register_at(builder, source, k), align=1) for k in range(LANES)]
-        # Perfect shuffles of the two halves, log2(LANES) times over, make a transposition.
-        weaves = [
-            vector_of(I32)([half + k // 2 + k % 2 * LANES for k in range(LANES)])
-            for half in (0, LANES // 2)
-        ]
-        for _ in range(LANES.bit_length() - 1):
-            pairs = zip(rows, rows[LANES // 2 :], strict=False)
-            rows = [builder.shuffle_vector(a, b, weave) for a, b in pairs for weave in weaves]
-        first = _address(context, builder, (array, index), values[:2])
-        for k, row in enumerate(rows):
-            start = builder.gep(first, [builder.mul(values[2], I64(k))])
-            builder.store(row, _register_at(builder, start, 0), align=1)
-
-    return types.none, emit
-
-
-@_intrinsic
-def lane_value(tile: Any, lane: Any) -> Any:
-    """One element of a tile, counted row after row. It goes through memory: not for hot loops."""
-
-    def emit(_: Any, builder: ir.IRBuilder, value: ir.Value, position: ir.Value) -> ir.Value:
-        spilled = cgutils.alloca_once_value(builder, value)
-        first = builder.bitcast(spilled, _ELEMENTS[tile.dtype].as_pointer())
-        return builder.load(builder.gep(first, [position]))
-
-    return tile.dtype, emit
 
 
 def _row_reduction(combine: Callable[[Register, Register], Register], doc: str) -> Any:
@@ -328,7 +150,7 @@ def _row_reduction(combine: Callable[[Register, Register], Register], doc: str) 
         return result, emit
 
     reduce_rows.__doc__ = doc
-    return _intrinsic(reduce_rows)
+    return intrinsic(reduce_rows)
 
 
 row_sums = _row_reduction(operator.add, "The sum of each row, as a tuple.")
@@ -355,12 +177,12 @@ def _broadcast(formula: Callable[..., Any], kinds: Sequence[types.Type]) -> Any:
     def placeholder(kind: types.Type) -> ir.Value:
         if isinstance(kind, Tile):
             return ir.Constant(kind.llvm_type, ir.Undefined)
-        return ir.Constant(_ELEMENTS.get(types.unliteral(kind), I64), ir.Undefined)
+        return ir.Constant(ELEMENTS.get(types.unliteral(kind), I64), ir.Undefined)
 
     # A dry run into a scratch function tells the result's type.
     scratch = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), []), "scratch")
     trial = apply(ir.IRBuilder(scratch.append_basic_block()), list(map(placeholder, kinds)), 0, 0)
-    dtypes = {element: dtype for dtype, element in _ELEMENTS.items()}
+    dtypes = {element: dtype for dtype, element in ELEMENTS.items()}
     several = isinstance(trial, tuple)
     outputs = [Tile(dtypes[x.element], rows, registers) for x in (trial if several else [trial])]
     result = types.BaseTuple.from_types(outputs) if several else outputs[0]
@@ -368,8 +190,8 @@ def _broadcast(formula: Callable[..., Any], kinds: Sequence[types.Type]) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, *values: Any) -> ir.Value:
         cells = [apply(builder, values, i, k) for i in range(rows) for k in range(registers)]
         if not several:
-            return _pack(builder, cells)
-        packed = [_pack(builder, output) for output in zip(*cells, strict=True)]
+            return pack(builder, cells)
+        packed = [pack(builder, output) for output in zip(*cells, strict=True)]
         return context.make_tuple(builder, result, packed)
 
     return result, emit
@@ -377,7 +199,7 @@ def _broadcast(formula: Callable[..., Any], kinds: Sequence[types.Type]) -> Any:
 
 def lanewise(formula: Callable[..., Any]) -> Any:
     """Let kernels apply a function of `Register`s to whole tiles."""
-    return _intrinsic(functools.wraps(formula)(lambda *kinds: _broadcast(formula, kinds)))
+    return intrinsic(functools.wraps(formula)(lambda *kinds: _broadcast(formula, kinds)))
 
 
 def _define_operator(plain: Callable[..., Any], in_place: Callable[..., Any]) -> None:

@@ -11,19 +11,17 @@ from numpy import uint64 as unsigned
 
 from fastmlsp._kernels import profiles
 from fastmlsp._kernels.jit import inline, kernel
+from fastmlsp._kernels.moves import column, load, store
 from fastmlsp._kernels.pair_sums import Sums, add_panels
 from fastmlsp._kernels.panels import PANEL, Panels, gap_to, panel_of
 from fastmlsp._kernels.tile import (
     bit_mask,
-    column,
     is_at_most,
     lane_numbers,
-    load,
     maximum,
     minimum,
     row_maxima,
     row_minima,
-    store,
     trailing_zeros,
 )
 
