@@ -223,6 +223,14 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
             )
         return self._fitted
 
+    def _of_fewer_columns(self, places: list[int], summary: S, **changes: Any) -> Self:
+        """A new estimator of the same rows, whose `summary` describes those columns alone."""
+        fitted = self._state()
+        result = type(self)(**(vars(fitted.settings) | changes))
+        columns = fitted.columns.subset(places)
+        result._fitted = Fitted(result._settings(), columns, fitted.tally, summary)
+        return result
+
     def _model(self) -> Model:
         return self._solved(self._state())
 

@@ -31,6 +31,13 @@ def pick(rows: NDArray[Any], which: Indices) -> NDArray[Any]:
     return rows.take(which, axis=0) if rows.flags.c_contiguous else rows[which]
 
 
+def places_in(order: Indices) -> Indices:
+    """Where each row stands in `order`, a permutation."""
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places
+
+
 class Cloud:
     """The terms of Σᵢ weights[i] · k(F⁻¹(q - points[i])), with k(0) = 1.
 

@@ -10,6 +10,7 @@ from numpy.polynomial import polynomial
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
+from fastmlsp._compute.cloud import places_in
 from fastmlsp._kernels import line, profiles
 
 _RUNS_PER_TASK = 1 << 13
@@ -78,9 +79,7 @@ class Line:
 
     @functools.cached_property
     def _places(self) -> Indices:
-        places = np.empty_like(self._order)
-        places[self._order] = np.arange(len(places))
-        return places
+        return places_in(self._order)
 
     @functools.cached_property
     def cumulative(self) -> tuple[Floats, Floats]:

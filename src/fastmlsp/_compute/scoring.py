@@ -38,6 +38,12 @@ def from_scores(scores: Floats, mode: int) -> Floats:
     return {POSTERIORS: special.softmax, LOG_POSTERIORS: special.log_softmax}[mode](scores, axis=1)
 
 
+def mark_non_finite(logs: Floats, rows: NDArray[Any], suspects: Indices) -> None:
+    """Among the `suspects`, a row with NaN gets NaN, and one with infinity has no density."""
+    logs[suspects[np.isinf(rows[suspects]).any(axis=1)]] = -math.inf
+    logs[suspects[np.isnan(rows[suspects]).any(axis=1)]] = math.nan
+
+
 class Scorer:
     """Maps each row to `count` scores."""
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
 from fastmlsp._compute.buffers import aligned
-from fastmlsp._compute.cloud import Cloud, as_block
+from fastmlsp._compute.cloud import Cloud, as_block, places_in
 from fastmlsp._compute.pairwise import ROUNDING, Extras, Form, PairwiseSum
 from fastmlsp._kernels import tree
 from fastmlsp._kernels.pair_sums import Sums, merge_logs
@@ -77,9 +77,7 @@ class TreeSum(PairwiseSum):
 
     @functools.cached_property
     def _places(self) -> Indices:
-        places = np.empty_like(self._order)
-        places[self._order] = np.arange(len(places))
-        return places
+        return places_in(self._order)
 
     def _add(self, form: Form, queries: Panels, extras: Extras, offset: float, out: Floats) -> None:
         (total, shift, _), _ = self._walk(queries, len(out), extras)

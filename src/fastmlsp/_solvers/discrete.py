@@ -12,7 +12,7 @@ from scipy import special, stats
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute import pool
-from fastmlsp._compute.scoring import Linear, Scorer, from_scores
+from fastmlsp._compute.scoring import Linear, Scorer, from_scores, mark_non_finite
 from fastmlsp._kernels.scoring import SCORES
 from fastmlsp._summaries.moments import ClassMoments
 
@@ -123,8 +123,7 @@ class Discrete:
             blocks = [queries[start:stop] for start, stop in spans]
             return np.concatenate(pool.run(lambda x: _large_poisson(x, self.means[0]), blocks))
         scores, suspects = self.scorer(np.zeros(1), normalised=True)(queries)
-        scores[suspects[np.isinf(queries[suspects]).any(axis=1)]] = -math.inf
-        scores[suspects[np.isnan(queries[suspects]).any(axis=1)]] = math.nan
+        mark_non_finite(scores, queries, suspects)
         return scores[:, 0]
 
     def _frozen(self) -> Any:

@@ -40,7 +40,8 @@ class Discriminants:
         if count < 2:
             raise ValueError("LinearDiscriminantAnalysis needs two classes, but y has 1 class.")
         freedom = weights.sum() * (max(size - count, 1) / size)
-        scatter, live = scatters.sum(axis=0), moments.pooled().squares()[0] > 0
+        pooled = moments.pooled()
+        scatter, live = scatters.sum(axis=0), pooled.squares()[0] > 0
         if settings.shrinkage == "auto":
             self.shrinkage = oracle_shrinkage(scatter, max(size - count, 1))
             covariance = (
@@ -70,7 +71,7 @@ class Discriminants:
         self.ratios = self.eigenvalues / (np.sum(values[:most] ** 2) or 1.0)
         scalings = basis @ vectors[:wanted].T
         # Judging the sign in standard units keeps it independent of the columns' own.
-        deviations = np.sqrt(moments.pooled().squares()[0])[:, None]
+        deviations = np.sqrt(pooled.squares()[0])[:, None]
         self.scalings = scalings * peak_signs(scalings * deviations)
-        self.mean = moments.pooled().groups.mean[0]
+        self.mean = pooled.groups.mean[0]
         self.projection = Linear(self.mean, self.scalings)

@@ -15,7 +15,7 @@ from fastmlsp._compute.cloud import Cloud, as_block
 from fastmlsp._compute.copying import copy_rows
 from fastmlsp._compute.direct import DirectSum
 from fastmlsp._compute.kernel_sum import KernelSum
-from fastmlsp._compute.pairwise import NO_EXTRAS, Extras
+from fastmlsp._compute.pairwise import Extras
 from fastmlsp._kernels.profiles import PROFILES
 from fastmlsp._solvers import radial
 from fastmlsp._solvers.walls import Walls
@@ -60,7 +60,7 @@ class Mixture:
 
     def _log_sums(self, queries: NDArray[Any], skip: Indices | None, offset: float) -> Floats:
         if self.walls is None:
-            return self._sums.log_sums(queries, NO_EXTRAS if skip is None else Extras(skip), offset)
+            return self._sums.log_sums(queries, Extras(skip), offset)
         logs, inside = (
             np.full(len(queries), -math.inf),
             np.flatnonzero(~self.walls.outside(queries)),

@@ -84,7 +84,7 @@ class Components:
         self.is_zca = isinstance(settings.whiten, str)
 
     def _count(self, wanted: Any, variances: Floats) -> int:
-        if wanted is None or not isinstance(wanted, numbers.Integral):
+        if not isinstance(wanted, numbers.Integral):
             if not len(variances):
                 raise ValueError("PCA needs data that varies, but every column of X is constant.")
             share = 1.0 if wanted is None else wanted

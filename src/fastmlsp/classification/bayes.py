@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._classifier import Classifier, log_of, priors_of
+from fastmlsp._compute.scoring import mark_non_finite
 from fastmlsp._estimator import Fitted, Settings
 from fastmlsp._kernels.scoring import SCORES
 from fastmlsp._sources.chunks import Chunk, Columns
@@ -117,8 +118,7 @@ class BayesClassifier(Classifier[Parts, _Product]):
         """Return log p(x | class), of shape (n_samples, n_classes)."""
         rows = self._rows(X)
         logs, suspects = self._model().densities(rows, SCORES)
-        logs[suspects[np.isinf(rows[suspects]).any(axis=1)]] = -np.inf
-        logs[suspects[np.isnan(rows[suspects]).any(axis=1)]] = np.nan
+        mark_non_finite(logs, rows, suspects)
         return logs
 
     def _class_moments(self) -> ClassMoments:

@@ -111,12 +111,7 @@ class Gaussian(Parametric[Normal]):
         weight = fitted.summary.groups.weight
         groups = Groups(weight, mean[None], np.atleast_2d(covariance)[None] * weight)
         summary = replace(fitted.summary, groups=groups).selected(places)
-        settings: dict[str, Any] = vars(fitted.settings) | {"shrinkage": 0.0}
-        result = type(self)(**settings)
-        result._fitted = Fitted(
-            result._settings(), fitted.columns.subset(places), fitted.tally, summary
-        )
-        return result
+        return self._of_fewer_columns(places, summary, shrinkage=0.0)
 
     def _is_diagonal(self, settings: Settings) -> bool:
         return bool(settings.covariance_type != "full")

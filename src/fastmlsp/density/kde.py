@@ -150,17 +150,13 @@ class KernelDensity(Density[Samples, KernelEstimate]):
         fitted, bandwidth = self._state(), self._model().mixture.bandwidth
         places = fitted.columns.indices(columns)
         walls = Walls.parse(fitted.settings.bounds, fitted.columns.count)
-        changes: dict[str, Any] = {
-            "bandwidth": bandwidth.marginal(places),
-            "kernel": radial.marginal(fitted.settings.kernel, fitted.columns.count - len(places)),
-            "bounds": walls and walls.pairs(places),
-        }
-        result = type(self)(**(vars(fitted.settings) | changes))
-        summary = fitted.summary.marginal(places)
-        result._fitted = Fitted(
-            result._settings(), fitted.columns.subset(places), fitted.tally, summary
+        return self._of_fewer_columns(
+            places,
+            fitted.summary.marginal(places),
+            bandwidth=bandwidth.marginal(places),
+            kernel=radial.marginal(fitted.settings.kernel, fitted.columns.count - len(places)),
+            bounds=walls and walls.pairs(places),
         )
-        return result
 
     def _check_settings(self, settings: Settings, columns: Columns) -> None:
         settings.bandwidth = columns.in_order(settings.bandwidth, "bandwidth")
