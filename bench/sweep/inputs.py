@@ -45,10 +45,10 @@ SHAPES = {
     "object labels": Shape(labels="object"),
     "1,000 classes": Shape(rows=30_000, classes=1000),
     "one thread": Shape(threads=1),
-    **{name: Shape(interface=name) for name in ("pandas", "Polars", "chunks")},
+    **{name: Shape(interface=name) for name in ("pandas", "Polars", "Arrow", "chunks")},
     **{
         name: Shape(rows=10**6, interface=name)
-        for name in ("Parquet", "CSV", "Dask", "command line")
+        for name in (".npy", "Parquet", "CSV", "Dask", "command line")
     },
 }
 
@@ -114,11 +114,21 @@ class Sample:
             return (lambda: (X, y),) * 2
         names = [f"x{k}" for k in range(X.shape[1])]
         frame = pd.DataFrame(X, columns=names)
-        if interface in ("pandas", "Polars"):
+        if interface in ("pandas", "Polars", "Arrow"):
             import polars as pl
+            import pyarrow as pa
 
-            table = frame if interface == "pandas" else pl.from_pandas(frame)
+            table = {"pandas": pd.DataFrame, "Polars": pl.from_pandas, "Arrow": pa.table}[
+                interface
+            ](frame)
             return (lambda: (table, y),) * 2
+        if interface == ".npy":
+            np.save(path := Path(self._folder.name, "data.npy"), X if y is None else np.c_[X, y])
+            target, features = None if y is None else str(X.shape[1]), slice(X.shape[1])
+            return (
+                lambda: (fastmlsp.scan(path), target),
+                lambda: ((rows := np.load(path, "r"))[:, features], target and rows[:, -1]),
+            )
         if interface == "chunks":
             xs, ys = np.array_split(X, 30), None if y is None else np.array_split(y, 30)
             return (
