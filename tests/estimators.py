@@ -56,7 +56,7 @@ def unchanged(result, units):
 
 
 def moments_at(model, Q):
-    model._rows(Q)
+    model._reader(is_query=True).rows(Q, model._state().columns)
     return (
         np.vstack([model.covariance(ddof=0), model.within_scatter_ / model.class_counts_.sum()])
         / np.tile(model.covariance().diagonal() ** 0.5, 2)[:, None]

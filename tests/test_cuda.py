@@ -15,9 +15,9 @@ import fastmlsp
 from fastmlsp import BayesClassifier, Gaussian, Histogram, KernelDensity, Moments
 from fastmlsp._checks import NonFiniteError
 from fastmlsp._compute.bandwidth_matrix import Bandwidth
-from fastmlsp._compute.binning import extremes
 from fastmlsp._compute.cloud import Cloud
 from fastmlsp._compute.cuda.arrays import is_on_device, to_host, wrap
+from fastmlsp._compute.extents import extremes
 from fastmlsp._compute.scatter import Labels, moments
 from fastmlsp._kernels.profiles import PROFILES
 from reference import kde

@@ -139,6 +139,12 @@ def as_ranges(ranges: Any, columns: int) -> list[Floats | None]:
     return pairs
 
 
+def finite_rows(rows: NDArray[Any]) -> NDArray[np.bool_]:
+    finite = np.isfinite(rows)
+    # NumPy is slow to reduce along short rows.
+    return np.ones(len(rows), np.bool_) if finite.all() else np.asarray(finite.all(axis=1))
+
+
 def missing_labels(labels: NDArray[Any]) -> NDArray[np.bool_]:
     """For each row of y, whether something is missing."""
     if labels.dtype.kind == "f":

@@ -13,9 +13,9 @@ from sklearn.exceptions import DataConversionWarning
 
 from fastmlsp._checks import Floats, Indices, as_priors, missing_labels
 from fastmlsp._compute.scoring import from_scores
-from fastmlsp._estimator import Estimator
 from fastmlsp._fitted import Model, S
-from fastmlsp._kernels.scoring import BEST, LOG_POSTERIORS, POSTERIORS, SCORES
+from fastmlsp._kernels.scoring import BEST, HIGHEST, LOG_POSTERIORS, POSTERIORS
+from fastmlsp._queries import Queryable
 from fastmlsp._sources.chunks import Chunk
 from fastmlsp._sources.lazy import over_chunks
 from fastmlsp._summaries.labels import union
@@ -45,7 +45,7 @@ def log_of(priors: Floats) -> Floats:
         return np.log(priors)
 
 
-class Classifier(ClassifierMixin, Estimator[S, Model]):  # type: ignore[misc]
+class Classifier(ClassifierMixin, Queryable[S, Model]):  # type: ignore[misc]
     def _class_moments(self) -> ClassMoments:
         raise NotImplementedError
 
@@ -104,9 +104,7 @@ class Classifier(ClassifierMixin, Estimator[S, Model]):  # type: ignore[misc]
         if len(suspects):
             broken = self._refuse_non_finite(rows, suspects, numeric=mode != BEST)
             out[suspects[broken]], suspects = math.nan, suspects[~broken]
-            unsupported = suspects[
-                ~np.isfinite(self._scores(rows[suspects], SCORES)[0].max(axis=1))
-            ]
+            unsupported = suspects[~np.isfinite(self._scores(rows[suspects], HIGHEST)[0][:, 0])]
             if len(unsupported):
                 out[unsupported] = from_scores(log_of(self.priors_)[None], mode)
                 message = (

@@ -9,10 +9,8 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
-import math
 import operator
 import os
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Generic, Self
 
@@ -22,9 +20,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from fastmlsp import _archive
-from fastmlsp._checks import Floats, NonFiniteError, by_label, check_choice
-from fastmlsp._compute.cuda.arrays import to_host
-from fastmlsp._compute.scoring import Scorer
+from fastmlsp._checks import NonFiniteError, by_label, check_choice
 from fastmlsp._fitted import Fitted, Model, S, Settings, check_same_columns, differences
 from fastmlsp._sources.chunks import Chunk, Columns
 from fastmlsp._sources.kinds import is_chunked
@@ -45,12 +41,6 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
 
     _takes_numeric_y: ClassVar[bool] = False
     """Whether `y` is one or more columns of numbers, so that a list of strings names them."""
-
-    _takes_column_sets: ClassVar[bool] = False
-    """Whether `_summarise` reads a `ColumnSet` as it does an array."""
-
-    _queries_on_device: ClassVar[bool] = False
-    """Whether the model reads queries that are on a GPU where they are."""
 
     _buffers_rows: ClassVar[bool] = False
     """Whether every finite row is valid, so that small chunks can wait to be summarised together."""
@@ -122,15 +112,16 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows, given as to `fit`. The model is solved when a result is next read."""
         fitted = vars(self).get("_fitted")
-        if fitted and fitted.waiting and sample_weight is None and fitted.waiting.add(self, X, y):
+        if fitted and fitted.waiting and fitted.waiting.add(self, X, y, sample_weight):
             return self
         fitted = self._absorb(self._settled(), X, y, sample_weight, streaming=True)
         if fitted is None:
             return self
-        if self._buffers_rows and sample_weight is None:
+        if self._buffers_rows and (y is None or self._takes_numeric_y):
             given = operator.attrgetter(*self._setting_names())
             if {*map(type, given(self))} <= _IMMUTABLE:
-                fitted = replace(fitted, waiting=RowBuffer.for_more_like(X, y, self, given))
+                waiting = RowBuffer.for_more_like(X, y, sample_weight, self, given)
+                fitted = replace(fitted, waiting=waiting)
         self._fitted = fitted
         return self
 
@@ -251,45 +242,11 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
             fitted.model = self._solve(fitted)
         return fitted.model
 
-    def _rows(self, X: Any) -> NDArray[Any]:
-        """`X` as rows with the fitted columns."""
-        rows = self._reader(is_query=True).rows(X, self._state().columns)[0]
-        return rows if self._queries_on_device else to_host(rows)
-
-    def _query_items(self, X: Any) -> Iterator[Any]:
-        """What an iterator yields, or the fitted columns of a scan."""
-        return self._reader(is_query=True).items(X, None, None, self._state().columns)
-
-    def _mapped(self, scorer: Scorer, rows: NDArray[Any]) -> Floats:
-        """The scores of query rows, under `nan_policy`."""
-        out, suspects = scorer(rows)
-        if len(suspects):
-            out[suspects[self._refuse_non_finite(rows, suspects)]] = math.nan
-        return out
-
-    def _total(
-        self, function: Any, X: Any, y: Any = None, weights: Any = None, add: Any = None
-    ) -> Any:
-        """Add up `function` of each chunk of queries from any source; None if there are no rows."""
-        reader, columns = self._reader(is_query=True), self._state().columns
-        return reader.total(X, y, weights, columns, function, add or operator.add)
-
-    def _refuse_non_finite(self, rows: NDArray[Any], suspects: Any, *, numeric: bool = True) -> Any:
-        """Apply `nan_policy` to the query rows `suspects`; return which of them are not finite."""
-        fitted, broken = self._state(), ~np.isfinite(rows[suspects]).all(axis=1)
-        if broken.any() and (fitted.settings.nan_policy == "raise" or not numeric):
-            problem = Chunk(rows, None, fitted.columns).describe_non_finite(suspects[broken][0])
-            remedy = (
-                'For NaN in such rows, set nan_policy="omit".' if numeric else "No label fits it."
-            )
-            raise ValueError(f"{problem}. {remedy}")
-        return broken
-
     @classmethod
     @functools.cache
     def _reader(cls, *, is_query: bool = False) -> Reader:
-        takes = (cls._takes_numeric_y, cls._takes_column_sets)
-        return Reader(cls.__name__, cls._takes_flat, cls._blank()._as_y, *takes, is_query)
+        as_y = cls._blank()._as_y
+        return Reader(cls.__name__, cls._takes_flat, as_y, cls._takes_numeric_y, is_query)
 
     @classmethod
     @functools.cache

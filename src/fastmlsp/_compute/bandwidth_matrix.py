@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from fastmlsp._checks import Floats
+from fastmlsp._compute.scoring import Linear
 from fastmlsp._kernels.triangular import cholesky
 
 
@@ -58,6 +59,10 @@ class Bandwidth:
         diagonal = self.widths if self.factor is None else self.factor.diagonal()
         return math.fsum(map(math.log, diagonal.tolist()))
 
+    def inverse(self) -> Floats:
+        """F⁻¹."""
+        return np.ascontiguousarray(self.whiten(np.eye(len(self.widths))).T)
+
     def whiten(self, rows: Floats) -> Floats:
         """Map rows from data units to bandwidth units."""
         if self.factor is None:
@@ -66,4 +71,6 @@ class Bandwidth:
 
     def colour(self, whitened: Floats) -> Floats:
         """Map rows from bandwidth units to data units."""
-        return whitened * self.widths if self.factor is None else whitened @ self.factor.T
+        if self.factor is None:
+            return whitened * self.widths
+        return Linear(np.zeros((2, len(self.widths))), self.factor.T)(whitened)[0]

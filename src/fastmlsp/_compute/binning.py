@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from fastmlsp._checks import Floats
 from fastmlsp._compute import pool
 from fastmlsp._compute.buffers import aligned
-from fastmlsp._compute.cuda.arrays import is_on_device, wants_gpu, wrap
+from fastmlsp._compute.cuda.arrays import wants_gpu, wrap
+from fastmlsp._compute.views import Piece, flattened, pieces
 from fastmlsp._config import setting
 from fastmlsp._kernels import binning
 from fastmlsp._kernels.host import LANES
@@ -27,35 +28,10 @@ _COPIED_SLOTS = 1 << 12
 _NO_LOOKUP = np.zeros((1, 2))
 _READABLE = (np.dtype(np.float32), np.dtype(np.float64))
 
-Piece = tuple[Any, ...]
-
 
 def check_cells(counts: Sequence[int]) -> None:
     if (cells := math.prod(counts)) > MOST_CELLS:
         raise ValueError(f"bins asks for {cells} cells, and the limit is 2**30. Use fewer bins.")
-
-
-def pieces(shape: tuple[int, ...], longest: int) -> list[Piece]:
-    """Indices that cut an array, in C order, into parts of at most `longest` items."""
-    inner = math.prod(shape[1:])
-    if inner <= longest:
-        return [(slice(*span),) for span in pool.spans(shape[0], longest // max(inner, 1))]
-    within = pieces(shape[1:], longest)
-    return [(i, *rest) for i in range(shape[0]) for rest in within]
-
-
-def in_memory_order(arrays: list[Any]) -> list[Any]:
-    """Views of arrays of one shape, with the axes in the order of the first one's strides."""
-    order = np.argsort([-abs(stride) for stride in arrays[0].strides], kind="stable")
-    return [array.transpose(order) for array in arrays]
-
-
-def flattened(arrays: list[NDArray[Any]]) -> list[NDArray[Any]]:
-    """Views of arrays of one shape in the first one's memory order, flat if they all can be."""
-    if arrays[0].ndim == 1:
-        return arrays
-    arrays = in_memory_order(arrays)
-    return [x.reshape(-1) for x in arrays] if all(x.flags.c_contiguous for x in arrays) else arrays
 
 
 def _block(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
@@ -63,23 +39,6 @@ def _block(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
     block = block if block.flags.aligned else block.copy()
     block.flags.writeable = False
     return block
-
-
-def extremes(array: NDArray[Any]) -> tuple[Any, Any]:
-    """The least and greatest value, in the array's own type, in one read of memory."""
-    if is_on_device(array):
-        from fastmlsp._compute.cuda import binning as on_gpu
-
-        return on_gpu.extremes(wrap(array))
-    if array.size <= _PIECE:
-        return np.minimum.reduce(array, None), np.maximum.reduce(array, None)
-    (array,) = flattened([array])
-
-    def of_task(task: Piece) -> list[tuple[Any, Any]]:
-        return [extremes(array[task][piece]) for piece in pieces(array[task].shape, _PIECE)]
-
-    found = np.concatenate(pool.run(of_task, pieces(array.shape, _TASK_VALUES)))
-    return found[:, 0].min(), found[:, 1].max()
 
 
 def _lookup(edges: Floats, axis: Floats, values: int) -> Floats:

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute.buffers import aligned
 from fastmlsp._compute.cells import CellSet
-from fastmlsp._compute.cloud import Cloud, as_block
+from fastmlsp._compute.cloud import Cloud
+from fastmlsp._compute.views import as_block
 from fastmlsp._compute.windows import windows
 from fastmlsp._kernels import gridding
 from fastmlsp._kernels.host import LANES

@@ -21,11 +21,12 @@ from fastmlsp._compute import pool
 from fastmlsp._compute.bandwidth_matrix import Bandwidth
 from fastmlsp._compute.blocks import LEAST_TOLERANCE, Blocks, Geometry, with_neighbours
 from fastmlsp._compute.cells import CellSet
-from fastmlsp._compute.cloud import Cloud, as_block
+from fastmlsp._compute.cloud import Cloud
 from fastmlsp._compute.kernel_sum import KernelSum
 from fastmlsp._compute.lattice import Lattice
 from fastmlsp._compute.pair_sum import PairSum
 from fastmlsp._compute.transform import GaussTransform
+from fastmlsp._compute.views import as_block
 from fastmlsp._kernels.lattice import ORDER
 from fastmlsp._kernels.profiles import Gaussian
 
@@ -94,9 +95,8 @@ class CellSum:
         order = np.lexsort(lattice.keys[::-1])
         per_group = _NODES_PER_GROUP // lattice.moments.shape[1]
         self._groups = [order[slice(*span)] for span in pool.spans(len(lattice), per_group)]
-        self._summing = (
-            self._node_tolerance if tolerance else 0.0
-        )  # Else the caller sums the nodes.
+        # With no tolerance, the caller sums the nodes.
+        self._summing = self._node_tolerance if tolerance else 0.0
         self._envelopes: dict[float, KernelSum] = {}
 
     def _cloud(self, points: Floats, weights: Floats | None, variance: float = 1.0) -> Cloud:

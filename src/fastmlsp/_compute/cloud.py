@@ -3,39 +3,19 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
 from fastmlsp._compute.bandwidth_matrix import Bandwidth
 from fastmlsp._compute.buffers import aligned
+from fastmlsp._compute.views import as_block, pick
 from fastmlsp._kernels.panels import PANEL, Frame, Panels, fill_panels, whiten
 from fastmlsp._kernels.profiles import Profile
 
 _VALUES_PER_TASK = 1 << 17
 _CENTRE_SAMPLE = 255
-
-
-def as_block(rows: NDArray[Any]) -> Floats:
-    """The one array type that kernels take rows in, so that each is compiled once."""
-    block = np.ascontiguousarray(rows, dtype=np.float64).view()
-    block.flags.writeable = False
-    return block
-
-
-def pick(rows: NDArray[Any], which: Indices) -> NDArray[Any]:
-    """`rows[which]`. `take` is several times faster, but first copies what is not contiguous."""
-    return rows.take(which, axis=0) if rows.flags.c_contiguous else rows[which]
-
-
-def places_in(order: Indices) -> Indices:
-    """Where each row stands in `order`, a permutation."""
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
-    return places
 
 
 class Cloud:

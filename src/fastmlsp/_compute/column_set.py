@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
 from fastmlsp._checks import Indices
@@ -13,15 +14,20 @@ from fastmlsp._compute import pool
 _COPIED_PER_TASK = 1 << 18
 
 
-class ColumnSet:
-    """A run of rows is a view. Any other index, and NumPy's functions, give a copy."""
+class ColumnSet(NDArrayOperatorsMixin):
+    """Runs of rows and sets of columns are views. Other rows, and arithmetic, give arrays."""
 
     ndim = 2
 
     def __init__(self, columns: list[NDArray[Any]]) -> None:
         narrow = all(column.dtype == np.float32 for column in columns)
         self.dtype = np.dtype(np.float32 if narrow else np.float64)
-        self.T = [np.require(column, self.dtype, ["C", "A"]) for column in columns]
+        self.T = [
+            x
+            if x.dtype == self.dtype and x.flags.c_contiguous and x.flags.aligned
+            else np.array(x, self.dtype)
+            for x in columns
+        ]
         self.shape, self.itemsize = (len(columns[0]), len(columns)), self.dtype.itemsize
         self.size = len(self) * len(columns)
 
@@ -32,9 +38,15 @@ class ColumnSet:
         rows, columns = key if isinstance(key, tuple) else (key, slice(None))
         if isinstance(columns, int | np.integer):
             return self.T[columns][rows]
-        if isinstance(rows, slice) and isinstance(columns, slice):
-            return ColumnSet([column[rows] for column in self.T[columns]])
-        return np.asarray(self)[key]
+        chosen = self.T[columns] if isinstance(columns, slice) else [self.T[k] for k in columns]
+        parts = [column[rows] for column in chosen]
+        return ColumnSet(parts) if isinstance(rows, slice) else np.array(parts).T
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> NDArray[Any]:
+        return np.asarray(self, dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return getattr(ufunc, method)(*map(whole, inputs), **options)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         out = np.empty(self.shape[::-1], dtype or self.dtype)
@@ -58,3 +70,8 @@ class ColumnSet:
         return np.lib.stride_tricks.as_strided(
             lowest, shape, (self.itemsize, 0), writeable=False
         ), shifts
+
+
+def whole(rows: Any) -> Any:
+    """A column set as one array; anything else as it is."""
+    return np.asarray(rows) if isinstance(rows, ColumnSet) else rows

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 from typing import Any
 
 import numpy as np
@@ -11,21 +10,11 @@ from numpy.typing import NDArray
 from fastmlsp._checks import Floats, NonFiniteError
 from fastmlsp._compute import pool
 from fastmlsp._compute.cuda.arrays import to_host
+from fastmlsp._compute.extents import empty_extent, joined_extent
 from fastmlsp._kernels.extent import widen_extent
 
 _BLOCK_VALUES = 1 << 16
 _TASK_VALUES = 1 << 18
-
-
-def empty_extent(columns: int) -> Floats:
-    """Rows 0 and 1 of an extent hold each column's least and greatest value."""
-    extent = np.empty((2, columns))
-    extent[0], extent[1] = math.inf, -math.inf
-    return extent
-
-
-def joined_extent(first: Floats, second: Floats) -> Floats:
-    return np.stack([np.minimum(first[0], second[0]), np.maximum(first[1], second[1])])
 
 
 def _assign(target: Floats, source: NDArray[Any]) -> None:

@@ -6,11 +6,16 @@ neither does the result.
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 from fastmlsp._compute.cloud import Cloud
+from fastmlsp._compute.cuda.arrays import wants_gpu
 from fastmlsp._kernels.host import LANES
 
 CALL = 30e3  # What Python adds to any call.
 SET_UP = 1e6  # The same for preparing any method other than the direct sum.
+LINE_PER_SAMPLE = 100.0  # To prepare runs along a line.
 _PATIENCE = 8
 
 GPU_SHARE = LANES / 400
@@ -28,6 +33,16 @@ class Demand:
         self._calls += 1
         self._queries += queries
         return self._queries if self._calls > _PATIENCE else queries
+
+
+def price_of_pairs(*queries: Any) -> float:
+    """What scales `direct_cost`, for the device that would sum the pairs."""
+    return GPU_SHARE if wants_gpu(*queries) else 1.0
+
+
+def tree_cost(cloud: Cloud) -> float:
+    """To build it."""
+    return cloud.size * (4 * cloud.columns + 5 * math.log2(cloud.size / 32 + 2))
 
 
 def direct_cost(cloud: Cloud, queries: float) -> float:

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
-from fastmlsp._compute.cloud import as_block
 from fastmlsp._compute.scoring import Linear
+from fastmlsp._compute.views import as_floats
 from fastmlsp._kernels import decisions
 
 _VALUES_PER_TASK = 1 << 17
@@ -19,7 +19,7 @@ def _each_block(shares: NDArray[Any], function: Callable[[Floats, slice], int]) 
     """`function` returns how many leading rows of a block it could do."""
 
     def run(span: tuple[int, int]) -> None:
-        row = span[0] + int(function(as_block(shares[slice(*span)]), slice(*span)))
+        row = span[0] + int(function(as_floats(shares[slice(*span)]), slice(*span)))
         if row == span[1]:
             return
         if abs(shares[row].sum() - 1) < decisions.SUM_TOLERANCE and shares[row].min() >= 0:

@@ -11,21 +11,18 @@ from numpy.typing import NDArray
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
 from fastmlsp._compute.blocks import LEAST_TOLERANCE, Geometry, survey
-from fastmlsp._compute.cloud import Cloud, as_block, pick
-from fastmlsp._compute.costs import CALL, GPU_SHARE, SET_UP, Demand, direct_cost
-from fastmlsp._compute.cuda.arrays import to_host, wants_gpu, wrap
+from fastmlsp._compute.cloud import Cloud
+from fastmlsp._compute.costs import CALL, SET_UP, Demand, direct_cost
+from fastmlsp._compute.cuda.arrays import to_host, wrap
 from fastmlsp._compute.pair_sum import PairSum
 from fastmlsp._compute.pairwise import NO_EXTRAS, Extras, logs_of
 from fastmlsp._compute.transform import GaussTransform
+from fastmlsp._compute.views import as_block, pick
 from fastmlsp._kernels.gridding import nearest_box
 from fastmlsp._kernels.panels import PANEL
 from fastmlsp._kernels.profiles import Gaussian
 
 Rim = tuple[Indices, PairSum]
-
-
-def price_of_pairs(*queries: Any) -> float:
-    return GPU_SHARE if wants_gpu(*queries) else 1.0
 
 
 class KernelSum:
@@ -46,8 +43,10 @@ class KernelSum:
     def log_sums(
         self, queries: NDArray[Any], extras: Extras = NO_EXTRAS, offset: float = 0.0
     ) -> Floats:
-        queries, price = wrap(queries), price_of_pairs(queries)
-        transform = self._transform_that_pays(len(queries), price) if self._has_grid else None
+        queries, transform = wrap(queries), None
+        if self._has_grid:
+            price = self._pairs.cost(queries, extras) / direct_cost(self.cloud, len(queries))
+            transform = self._transform_that_pays(len(queries), price)
         if transform is None:
             return self._pairs.log_sums(queries, extras, offset)
         queries, out = to_host(queries), np.empty(len(queries))
@@ -70,7 +69,7 @@ class KernelSum:
         return out
 
     def _transform_that_pays(self, count: int, price: float = 1.0) -> GaussTransform | None:
-        """`price` scales the cost of the direct sum, for the device that would do it."""
+        """`price` scales the cost of the direct sum, for the device or method that would do it."""
         cloud = self.cloud
         if not count or price * direct_cost(cloud, count) < CALL:
             return None
@@ -125,7 +124,7 @@ class KernelSum:
         if extras.skip is not None:
             skip = np.minimum(np.searchsorted(rows, extras.skip), len(rows) - 1)
             usable = rows[skip] == extras.skip
-        results = pairs.log_sums(queries, Extras(skip, extras.floor))
+        results = pairs.log_sums(queries, extras._replace(skip=skip))
 
         geometry, blocks = transform.geometry, transform.blocks
         size = geometry.cells * geometry.windows.spacing * cloud.profile.scale

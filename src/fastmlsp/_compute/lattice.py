@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from fastmlsp._checks import Floats, Indices, checked_array
 from fastmlsp._compute import pool
 from fastmlsp._compute.cells import CellSet, sort_by_group
-from fastmlsp._compute.cloud import as_block, pick
+from fastmlsp._compute.raster import points_of
+from fastmlsp._compute.views import as_block, pick
 from fastmlsp._kernels import lattice
 from fastmlsp._kernels.lattice import ORDER
 
@@ -200,6 +201,6 @@ class Lattice:
         for axis in range(axes):
             weights = result._mapped(axis, to_weights, np.zeros(len(self), np.int64), None)
             result = Lattice(self.exponents, self.keys, weights)
-        offsets = np.stack(np.meshgrid(*[_NODES] * axes, indexing="ij"), axis=-1).reshape(-1, axes)
+        offsets = points_of([_NODES] * axes)
         points = self.centres(origin)[:, None, :] + offsets * (self.widths / 2)
         return points.reshape(-1, axes), result.moments.reshape(-1)

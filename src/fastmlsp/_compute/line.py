@@ -10,7 +10,7 @@ from numpy.polynomial import polynomial
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
-from fastmlsp._compute.cloud import places_in
+from fastmlsp._compute.views import places_in
 from fastmlsp._kernels import line, profiles
 
 _RUNS_PER_TASK = 1 << 13

@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
-from fastmlsp._compute.cloud import Cloud, as_block, pick
+from fastmlsp._compute.cloud import Cloud
+from fastmlsp._compute.costs import price_of_pairs
 from fastmlsp._compute.direct import AllPairs
-from fastmlsp._compute.kernel_sum import KernelSum, price_of_pairs
+from fastmlsp._compute.kernel_sum import KernelSum
 from fastmlsp._compute.pairwise import Extras
 from fastmlsp._compute.transform import GaussTransform
+from fastmlsp._compute.views import as_block, pick
 from fastmlsp._kernels.local import fit_lines
 
 REACH = 12.0

@@ -2,28 +2,42 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats
-from fastmlsp._compute.cloud import Cloud, as_block, pick
-from fastmlsp._compute.costs import CALL, GPU_SHARE, SET_UP, Demand, direct_cost
-from fastmlsp._compute.cuda.arrays import to_host, wants_gpu, wrap
+from fastmlsp._compute.cloud import Cloud
+from fastmlsp._compute.costs import (
+    CALL,
+    LINE_PER_SAMPLE,
+    SET_UP,
+    Demand,
+    direct_cost,
+    price_of_pairs,
+    tree_cost,
+)
+from fastmlsp._compute.cuda.arrays import to_host, wrap
 from fastmlsp._compute.direct import AllPairs
+from fastmlsp._compute.footprints import FootprintSum
 from fastmlsp._compute.line import Line
 from fastmlsp._compute.pairwise import NO_EXTRAS, ROUNDING, Extras
+from fastmlsp._compute.patches import PatchSum
+from fastmlsp._compute.raster import LEAST_TOLERANCE
 from fastmlsp._compute.tree import TreeSum
+from fastmlsp._compute.views import as_block, pick
 from fastmlsp._kernels.profiles import Gaussian
 
 _GAMBLE = 0.15  # The share of a direct sum that may go on a method that could prove no faster.
 _PROBES = 32
+_LINE_PER_QUERY = 600.0
+
+Method = TypeVar("Method", FootprintSum, PatchSum)
 
 
 class PairSum:
-    """Sums of the samples themselves: all pairs, a tree, or runs along a line."""
+    """Sums of the samples themselves: all pairs, a tree, runs along a line, or a method for grids."""
 
     def __init__(self, cloud: Cloud, tolerance: float) -> None:
         self.cloud, self._tolerance = cloud, tolerance
@@ -36,16 +50,53 @@ class PairSum:
     def log_sums(
         self, queries: NDArray[Any], extras: Extras = NO_EXTRAS, offset: float = 0.0
     ) -> Floats:
-        queries, price = wrap(queries), GPU_SHARE if wants_gpu(queries) else 1.0
+        queries, price = wrap(queries), price_of_pairs(queries)
         cloud, count = self.cloud, len(queries)
         direct = price * direct_cost(cloud, count)
         if count and direct > CALL:
+            if (logs := self._on_raster(queries, extras, direct)) is not None:
+                return logs + offset
             eventually = price * direct_cost(cloud, self._demand.expected(count))
             if self._line_pays(queries, extras, direct, eventually):
                 return self._along_line(to_host(queries), extras) + offset
             if (tree := self._tree_that_pays(queries, extras, direct, eventually)) is not None:
                 return tree.log_sums(to_host(queries), extras, offset)
         return self._direct.log_sums(queries, extras, offset)
+
+    def cost(self, queries: NDArray[Any], extras: Extras) -> float:
+        """A bound that holds before the queries are looked at."""
+        direct = price_of_pairs(queries) * direct_cost(self.cloud, len(queries))
+        if (patches := self._for_raster(PatchSum, extras)) is None:
+            return direct
+        return min(direct, tree_cost(self.cloud) + patches.sample_cost * self.cloud.size)
+
+    def _for_raster(self, method: type[Method], extras: Extras) -> Method | None:
+        cloud, raster = self.cloud, extras.raster
+        if raster is None or cloud.columns > 3 or self._tolerance < LEAST_TOLERANCE:
+            return None
+        with np.errstate(all="ignore"):
+            is_even = np.isfinite([raster.steps, 1 / raster.steps]).all()
+            return method.if_suited(cloud, raster) if is_even else None
+
+    def _on_raster(self, queries: NDArray[Any], extras: Extras, direct: float) -> Floats | None:
+        """None unless the queries are points of a grid, and that pays."""
+        cloud = self.cloud
+        if footprints := self._for_raster(FootprintSum, extras):
+            rival = (
+                LINE_PER_SAMPLE * cloud.size + _LINE_PER_QUERY * len(queries)
+                if cloud.columns == 1
+                else direct
+            )
+            return footprints.log_sums() if footprints.sample_cost * cloud.size < rival else None
+        patches = self._for_raster(PatchSum, extras)
+        if not patches or SET_UP / 4 + (0 if self._tree else tree_cost(cloud)) > direct / 2:
+            return None
+        logs = patches.log_sums(self._built_tree())
+        if len(steep := np.flatnonzero(np.isnan(logs))):
+            logs[steep] = self.log_sums(
+                pick(queries, steep), extras.of(steep)._replace(raster=None)
+            )
+        return logs
 
     def _line_pays(
         self, queries: NDArray[Any], extras: Extras, direct: float, eventually: float
@@ -55,8 +106,10 @@ class PairSum:
             return False
         if extras.skip is not None and not np.array_equal(queries, pick(cloud.points, extras.skip)):
             return False
-        saved = 1 - len(queries) * (600 if cloud.profile.is_compact else 2000) / direct
-        if self._line is None and saved * eventually > SET_UP + 100 * cloud.size:
+        saved = (
+            1 - len(queries) * _LINE_PER_QUERY * (1 if cloud.profile.is_compact else 3.3) / direct
+        )
+        if self._line is None and saved * eventually > SET_UP + LINE_PER_SAMPLE * cloud.size:
             width = float(cloud.bandwidth.widths[0])
             self._line = Line(cloud.points[:, 0], cloud.weights, width, cloud.profile, tail=False)
         return self._line is not None and saved > 0
@@ -75,6 +128,10 @@ class PairSum:
             logs[faint] = method.log_sums(queries[faint], extras.of(faint))
         return logs
 
+    def _built_tree(self) -> TreeSum:
+        self._tree = self._tree or TreeSum(self.cloud, self._rounding, self._tolerance * 0.98)
+        return self._tree
+
     def _tree_that_pays(
         self, queries: NDArray[Any], extras: Extras, direct: float, eventually: float
     ) -> TreeSum | None:
@@ -82,15 +139,15 @@ class PairSum:
         if direct < on_cpu and (cloud.columns > 3 or len(queries) <= 8 * _PROBES):
             return None  # A tree is then unlikely to make up for a GPU.
         if self._tree is None:
-            build = SET_UP + cloud.size * (4 * cloud.columns + 5 * math.log2(cloud.size / 32 + 2))
+            build = SET_UP + tree_cost(cloud)
             if build > _GAMBLE * eventually and build > self._saving(queries) * eventually:
                 return None
-            self._tree = TreeSum(cloud, self._rounding, self._tolerance * 0.98)
+        tree = self._built_tree()
         if len(queries) <= 8 * _PROBES:
-            return self._tree if cloud.columns <= 3 or self._saving(queries) else None
+            return tree if cloud.columns <= 3 or self._saving(queries) else None
         probes = slice(0, None, len(queries) // _PROBES)
-        share = self._tree.share_visited(to_host(queries[probes]), extras.of(probes))
-        return self._tree if 2.2 * share * on_cpu + 150 * len(queries) < direct else None
+        share = tree.share_visited(to_host(queries[probes]), extras.of(probes))
+        return tree if 2.2 * share * on_cpu + 150 * len(queries) < direct else None
 
     def _saving(self, queries: NDArray[Any]) -> float:
         """The share of the direct sum that a tree is sure to save, judged from a few pairs."""

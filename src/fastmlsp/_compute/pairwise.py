@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
 from fastmlsp._compute.buffers import aligned
-from fastmlsp._compute.cloud import Cloud, as_block, pick
+from fastmlsp._compute.cloud import Cloud
+from fastmlsp._compute.raster import Raster
+from fastmlsp._compute.views import as_block, pick
 from fastmlsp._kernels.local import Local
 from fastmlsp._kernels.pair_sums import QUERY_ROWS, RUN_PANELS, Sums
 from fastmlsp._kernels.panels import PANEL, Panels
@@ -48,9 +50,11 @@ class Extras(NamedTuple):
     """A sample to leave out."""
     floor: Floats | None = None
     """The log of an amount that the caller will add, and that the tolerance also applies to."""
+    raster: Raster | None = None
+    """Its place, if the queries are points of a grid."""
 
     def of(self, rows: Any) -> Extras:
-        return Extras(*(None if array is None else array[rows] for array in self))
+        return Extras._make(None if part is None else part[rows] for part in self)
 
 
 NO_EXTRAS = Extras()
@@ -78,6 +82,10 @@ class PairwiseSum:
         if self.can_expand and gaussian and cloud.columns >= _EXPAND_FROM_COLUMNS:
             expanded = min(plain, max(0.0, math.sqrt(ulps / (2 + cloud.columns**0.5)) - _NEAR))
         self._limits = (expanded**2, plain**2, REMOTE**2)
+
+    def is_plain(self, norms: Floats) -> NDArray[np.bool_]:
+        """Whether one float holds each whitened coordinate of queries with those squared norms."""
+        return norms < self._limits[Form.PLAIN]
 
     def log_sums(
         self, queries: NDArray[Any], extras: Extras = NO_EXTRAS, offset: float = 0.0

@@ -11,9 +11,9 @@ from fastmlsp._checks import Floats, NonFiniteError
 from fastmlsp._compute import pool
 from fastmlsp._compute.buffers import aligned
 from fastmlsp._compute.cells import sort_by_group
-from fastmlsp._compute.cloud import as_block
-from fastmlsp._compute.column_set import ColumnSet
+from fastmlsp._compute.column_set import ColumnSet, whole
 from fastmlsp._compute.cuda.arrays import to_host, wants_gpu
+from fastmlsp._compute.views import as_block, as_floats
 from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.scatter import (
     SPARE_LINES,
@@ -66,14 +66,6 @@ def _new_workspace(columns: int, weighted: bool, diagonal: bool) -> Workspace:
     )
 
 
-def as_floats(rows: NDArray[Any]) -> NDArray[Any]:
-    """A read-only view if kernels can read `rows` as they are, or else a converted copy."""
-    readable = rows.dtype.char in "df" and rows.dtype.isnative and rows.flags.aligned
-    block = rows.view() if readable else rows.astype(np.float64)
-    block.flags.writeable = False
-    return block
-
-
 def _by_rows(block: NDArray[Any]) -> NDArray[Any]:
     """Picking each group's rows from columns would read every cache line once for each group."""
     count, columns = block.shape
@@ -118,8 +110,7 @@ def moments(
         from fastmlsp._compute.cuda import scatter as on_gpu
 
         joint = rows if targets is None else np.hstack([to_host(rows), targets])
-        joint = np.asarray(joint) if isinstance(joint, ColumnSet) else joint
-        return on_gpu.moments(joint, weights, labels, diagonal=diagonal)
+        return on_gpu.moments(whole(joint), weights, labels, diagonal=diagonal)
     count, groups = len(rows), 1 if labels is None else labels.count
     columns = rows.shape[1] + (0 if targets is None else targets.shape[1])
     if not count:
@@ -164,8 +155,8 @@ def moments(
     spans = pool.spans(count, max(_TASK_VALUES // columns, least))
     if len(spans) == 1:
         return summarise(spans[0])
-    whole = no_rows(groups, columns, diagonal=diagonal)
-    parts = pool.run_in_waves(summarise, spans, whole.scatter.nbytes)
+    total = no_rows(groups, columns, diagonal=diagonal)
+    parts = pool.run_in_waves(summarise, spans, total.scatter.nbytes)
     for part in map(summarise, spans) if wide else parts:  # BLAS has its own threads.
-        merge_groups(whole, np.arange(groups), part, 1.0)
-    return whole
+        merge_groups(total, np.arange(groups), part, 1.0)
+    return total

@@ -7,23 +7,22 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
 from fastmlsp._compute.buffers import aligned
-from fastmlsp._compute.cloud import as_block
-from fastmlsp._compute.scatter import as_floats
+from fastmlsp._compute.column_set import ColumnSet
+from fastmlsp._compute.views import as_block, as_floats
 from fastmlsp._kernels import scoring
 from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.logistic import add_cross_entropy
 from fastmlsp._kernels.panels import PANEL
 from fastmlsp._kernels.scatter import TILE_ROWS
-from fastmlsp._kernels.scoring import BEST, LOG_POSTERIORS, POSTERIORS, SCORES
+from fastmlsp._kernels.scoring import BEST, SCORES
 
 _TASK_OPERATIONS = 1 << 24
 _TASK_VALUES = 1 << 18
-_BLAS_FROM_ENTRIES = 1 << 15  # A larger matrix no longer stays in cache from panel to panel.
+_BLAS_FROM_ENTRIES = 1 << 19  # A larger matrix no longer stays in cache from panel to panel.
 
 
 def _padded(array: Floats) -> Floats:
@@ -32,12 +31,35 @@ def _padded(array: Floats) -> Floats:
     return padded
 
 
+def _strips(matrices: Floats) -> Floats:
+    """The layout of `_kernels.scoring`, for the last two axes."""
+    split = _padded(matrices).reshape(*matrices.shape[:-1], -1, TILE_ROWS)
+    return np.ascontiguousarray(split.swapaxes(-2, -3))
+
+
+def _readable(rows: Any) -> tuple[NDArray[Any], Indices]:
+    """What `read_panel` takes."""
+    if isinstance(rows, ColumnSet):
+        return rows.overlaid()
+    return as_floats(rows), np.zeros(rows.shape[1], np.int64)
+
+
+def _width(count: int, mode: int) -> int:
+    return 1 if mode >= BEST else count
+
+
 def from_scores(scores: Floats, mode: int) -> Floats:
-    if mode == BEST:
-        return scores.argmax(axis=1, keepdims=True).astype(np.float64)
     if mode == SCORES:
         return scores
-    return {POSTERIORS: special.softmax, LOG_POSTERIORS: special.log_softmax}[mode](scores, axis=1)
+    count, out = scores.shape[1], np.empty((len(scores), _width(scores.shape[1], mode)))
+
+    def convert(span: tuple[int, int]) -> None:
+        part, scratch = slice(*span), aligned((count + LANES, PANEL))
+        block = _readable(as_block(scores[part]))
+        scoring.given(*block, mode, scratch, aligned((LANES, LANES)), out[part])
+
+    pool.run(convert, pool.spans(len(scores), _TASK_VALUES // count))
+    return out
 
 
 def mark_non_finite(logs: Floats, rows: NDArray[Any], suspects: Indices) -> None:
@@ -66,10 +88,10 @@ class Scorer:
 
     def __call__(self, rows: NDArray[Any], mode: int = SCORES) -> tuple[Floats, Indices]:
         """Return the results, and the rows of any block in which a score was not finite."""
-        out = np.empty((len(rows), 1 if mode == BEST else self.count))
+        out = np.empty((len(rows), _width(self.count, mode)))
 
         def score(span: tuple[int, int]) -> Indices:
-            finite = self._block(as_floats(rows[span[0] : span[1]]), mode, out[span[0] : span[1]])
+            finite = self._block(rows[span[0] : span[1]], mode, out[span[0] : span[1]])
             return np.arange(span[1] if finite else span[0], span[1])
 
         return out, np.concatenate(pool.run(score, self._spans(rows)))
@@ -80,7 +102,7 @@ class Linear(Scorer):
 
     def __init__(self, mean: Floats, matrix: Floats, bias: Floats | float = 0.0) -> None:
         self.count, self._operations = matrix.shape[1], max(1, matrix.size)
-        self._centre, self._matrix = mean[0].copy(), _padded(matrix)
+        self._centre, self._matrix, self._strips = mean[0].copy(), matrix, _strips(matrix)
         self._bias = _padded(bias - mean[1] @ matrix)
 
     def __call__(self, rows: NDArray[Any], mode: int = SCORES) -> tuple[Floats, Indices]:
@@ -91,7 +113,7 @@ class Linear(Scorer):
             for start, stop in pool.spans(len(rows), 8 * _TASK_VALUES // rows.shape[1]):
                 np.matmul(
                     rows[start:stop] - self._centre,
-                    self._matrix[:, : self.count],
+                    self._matrix,
                     out=out[start:stop],
                 )
             out += self._bias[: self.count]
@@ -100,7 +122,14 @@ class Linear(Scorer):
     def _block(self, rows: NDArray[Any], mode: int, out: Floats) -> bool:
         scratch = self._scratch(rows.shape[1])
         return scoring.linear(
-            rows, self._centre, self._matrix, self._bias, self.count, mode, *scratch, out
+            *_readable(rows),
+            self._centre,
+            self._strips,
+            self._bias,
+            self.count,
+            mode,
+            *scratch,
+            out,
         )
 
     def cross_entropy(self, rows: NDArray[Any], codes: NDArray[Any], weights: Any) -> Floats:
@@ -113,9 +142,9 @@ class Linear(Scorer):
         def of_span(span: tuple[int, int]) -> Floats:
             part, gradient = slice(*span), aligned(shape, zeroed=True)
             loss = add_cross_entropy(
-                as_floats(rows[part]), codes[part], None if weights is None else as_block(weights[part]),
-                self._centre, self._matrix, self._bias, self.count, *self._scratch(rows.shape[1]),
-                gradient,
+                *_readable(rows[part]), codes[part],
+                None if weights is None else as_block(weights[part]), self._centre, self._strips,
+                self._bias, self.count, *self._scratch(rows.shape[1]), gradient,
             )  # fmt: skip
             return np.append(loss, gradient.sum(axis=2))
 
@@ -137,11 +166,11 @@ class Quadratic(Scorer):
             matrix[:, : triangle.shape[1]] = triangle * math.sqrt(0.5)
         low = means[:, 1:]
         self._biases = _padded(-(low * matrices if diagonal else low @ matrices)[:, 0])
-        self._centres, self._matrices = means[:, 0].copy(), _padded(matrices)
+        self._centres, self._matrices = means[:, 0].copy(), _strips(matrices)
         self._constants, self._operations = np.array(constants, np.float64), matrices.size
 
     def _block(self, rows: NDArray[Any], mode: int, out: Floats) -> bool:
         return scoring.quadratic(
-            rows, self._centres, self._matrices, self._biases, self._constants, mode,
+            *_readable(rows), self._centres, self._matrices, self._biases, self._constants, mode,
             *self._scratch(rows.shape[1]), out,
         )  # fmt: skip

@@ -18,7 +18,7 @@ from fastmlsp._compute import pool
 from fastmlsp._compute.blocks import Blocks, Geometry
 from fastmlsp._compute.buffers import aligned
 from fastmlsp._compute.cells import sort_by_group
-from fastmlsp._compute.cloud import as_block
+from fastmlsp._compute.views import as_block
 from fastmlsp._kernels import gridding
 
 _EPSILON = 2.0**-53

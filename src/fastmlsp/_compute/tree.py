@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
 from fastmlsp._compute.buffers import aligned
-from fastmlsp._compute.cloud import Cloud, as_block, places_in
+from fastmlsp._compute.cloud import Cloud
 from fastmlsp._compute.pairwise import ROUNDING, Extras, Form, PairwiseSum, logs_of
+from fastmlsp._compute.views import as_block, places_in
 from fastmlsp._kernels import tree
 from fastmlsp._kernels.pair_sums import Sums, merge_logs
 from fastmlsp._kernels.panels import PANEL, Panels
@@ -41,13 +42,17 @@ class TreeSum(PairwiseSum):
 
     def __init__(self, cloud: Cloud, rounding: float = ROUNDING, tolerance: float = 0.0) -> None:
         super().__init__(cloud, rounding)
-        compact = cloud.profile.is_compact
         self._order = kd_order(cloud.query_panels(cloud.points).high, cloud.size, tree.LEAF)
-        self._samples = {compact: cloud.sample_panels(self._order, split=compact)}
-        self._boxes = self._bound(self._samples[compact].high)
+        self._samples: dict[bool, Panels] = {}
+        self.boxes = self._bound(self.samples(split=cloud.profile.is_compact).high)
         # Skipped boxes are disjoint, so there are no more of them than leaves.
-        self._margin = math.log2(-(-cloud.size // tree.LEAF) / (tolerance or ROUNDING / 10))
+        self.margin = math.log2(-(-cloud.size // tree.LEAF) / (tolerance or ROUNDING / 10))
         self._values = cloud.value_panels(self._order)
+
+    def samples(self, *, split: bool = False) -> Panels:
+        if split not in self._samples:
+            self._samples[split] = self.cloud.sample_panels(self._order, split=split)
+        return self._samples[split]
 
     def share_visited(self, queries: NDArray[Any], extras: Extras) -> float:
         """The work that these queries take, as a share of all pairs."""
@@ -85,10 +90,9 @@ class TreeSum(PairwiseSum):
         merge_logs(total[None], None if shift is None else shift[None], offset, logs_of(out))
 
     def _walk(self, queries: Panels, results: Floats, extras: Extras) -> tuple[Sums, int]:
-        cloud, split, count = self.cloud, queries.low is not None, len(results)
-        if split not in self._samples:
-            self._samples[split] = cloud.sample_panels(self._order, split=split)
-        compact, levels = cloud.profile.is_compact, len(self._boxes.level_starts)
+        cloud, count = self.cloud, len(results)
+        samples = self.samples(split=queries.low is not None)
+        compact, levels = cloud.profile.is_compact, len(self.boxes.level_starts)
         skip = None if extras.skip is None else self._places[extras.skip]
         sums = Sums(np.zeros(count), None if compact else np.zeros(count), skip)
         floors = np.full(count, math.inf) if extras.floor is None else extras.floor / -math.log(2)
@@ -98,8 +102,8 @@ class TreeSum(PairwiseSum):
         def add(span: tuple[int, int]) -> int:
             own = self._with_moments(sums, self._values, results)
             return tree.add_near_pairs(
-                cloud.profile, Gaussian() if compact else cloud.profile, self._samples[split],
-                self._boxes, queries, order[slice(*span)], own, floors, self._margin,
+                cloud.profile, Gaussian() if compact else cloud.profile, samples,
+                self.boxes, queries, order[slice(*span)], own, floors, self.margin,
                 np.empty((levels, PANEL)), np.empty(levels, np.int64),
             )  # fmt: skip
 

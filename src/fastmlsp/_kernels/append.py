@@ -1,19 +1,30 @@
 """Accept a few rows faster than NumPy could check them."""
 
+import math
 from typing import Any
 
-from fastmlsp._kernels.jit import kernel
+from fastmlsp._kernels.jit import inline, kernel
+
+
+@inline
+def _append(values: Any, buffer: Any, start: int, least: float) -> bool:
+    if values is None:
+        return True
+    valid = True
+    for k, value in enumerate(values.flat):
+        buffer[start + k] = value
+        valid &= least < value < math.inf
+    return valid
 
 
 @kernel
-def append_if_finite(rows: Any, y: Any, row_buffer: Any, y_buffer: Any, at: int) -> bool:
-    """Copy to the buffers from row `at` on; `y_buffer` is flat."""
-    poison, start = 0.0, at * (y.size // len(y))
-    for i in range(len(rows)):
-        for k in range(rows.shape[1]):
-            row_buffer[at + i, k] = rows[i, k]
-            poison += 0.0 * rows[i, k]
-    for k, value in enumerate(y.flat):
-        y_buffer[start + k] = value
-        poison += 0.0 * value
-    return poison == 0.0
+def append_if_valid(
+    rows: Any, y: Any, weights: Any, at: int, row_buffer: Any, y_buffer: Any, weight_buffer: Any
+) -> bool:
+    """Copy to the flat buffers from row `at` on; say if all is finite and the weights positive."""
+    targets = 0 if y is None else y.size // len(y)
+    return (
+        _append(rows, row_buffer, at * rows.shape[1], -math.inf)
+        and _append(y, y_buffer, at * targets, -math.inf)
+        and _append(weights, weight_buffer, at, 0.0)
+    )

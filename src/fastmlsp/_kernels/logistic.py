@@ -11,13 +11,8 @@ from fastmlsp._kernels.jit import kernel
 from fastmlsp._kernels.moves import add_to, load, load_first, store
 from fastmlsp._kernels.panels import PANEL, panel_of
 from fastmlsp._kernels.register import Register
-from fastmlsp._kernels.scoring import exp, inverse, project, read_panel
+from fastmlsp._kernels.scoring import exp, if_equal, inverse, project, read_panel
 from fastmlsp._kernels.tile import lanewise, maximum, mul_add, row_sums
-
-
-@lanewise
-def _if_class(label: Register, j: Register, value: Register, otherwise: Register) -> Register:
-    return value.where(label.equals(j), otherwise)
 
 
 @lanewise
@@ -28,8 +23,8 @@ def _loss(own: Register, others: Register, shortfall: Register) -> Register:
 
 @kernel
 def add_cross_entropy(
-    rows: Any, labels: Any, weights: Any, centre: Any, matrix: Any, bias: Any, count: int,
-    panel: Any, scores: Any, square: Any, gradient: Any,
+    rows: Any, shifts: Any, labels: Any, weights: Any, centre: Any, matrix: Any, bias: Any,
+    count: int, panel: Any, scores: Any, square: Any, gradient: Any,
 ) -> float:  # fmt: skip
     """Return Σ w · -log softmax((x - centre) @ matrix + bias)[label], over `count` classes.
 
@@ -38,10 +33,10 @@ def add_cross_entropy(
     """
     columns, zero = rows.shape[1], panel_of(0.0)
     loss, first = zero, count - len(gradient)
-    for start in range(0, len(rows), PANEL):
-        read_panel(rows, start, panel, square)
+    for start in range(0, len(labels), PANEL):
+        read_panel(rows, shifts, start, len(labels), panel, square)
         project(panel, centre, matrix, bias, count, scores)
-        lanes = min(PANEL, len(rows) - start)
+        lanes = min(PANEL, len(labels) - start)
         for lane in range(unsigned(lanes)):
             scores[count, lane] = labels[unsigned(start) + lane]
             scores[count + 1, lane] = 1.0 if weights is None else weights[unsigned(start) + lane]
@@ -56,14 +51,14 @@ def add_cross_entropy(
             below = top - load(scores, (j, 0), zero)
             share = exp(zero - below)
             store(scores, (j, 0), share)
-            own = _if_class(label, float(j), share, own)
-            shortfall = _if_class(label, float(j), below, shortfall)
-            others += _if_class(label, float(j), zero, share)
+            own = if_equal(label, float(j), share, own)
+            shortfall = if_equal(label, float(j), below, shortfall)
+            others += if_equal(label, float(j), zero, share)
         loss = mul_add(weight, _loss(own, others, shortfall), loss)
 
         scale = weight * inverse(own + others)
         for j in range(first, count):
-            excess = _if_class(label, float(j), zero - others, load(scores, (j, 0), zero))
+            excess = if_equal(label, float(j), zero - others, load(scores, (j, 0), zero))
             store(scores, (j, 0), excess * scale)
             left, right = load_first(scores, (j, 0), LANES), load_first(scores, (j, LANES), LANES)
             sums = gradient[j - first]

@@ -183,9 +183,8 @@ def pivoted_cholesky(
             add_multiple(new, negative(entry(factor, earlier, pivot)), row(factor, earlier, 1))
         divide_row(new, root)
         for done in pivots[: step + 1]:
-            factor[0, step, done] = factor[1, step, done] = left[0, 0, done] = left[1, 0, done] = (
-                0.0
-            )
+            factor[0, step, done] = factor[1, step, done] = 0.0
+            left[0, 0, done] = left[1, 0, done] = 0.0
         for j in range(1, size):
             value = entry(factor, step, j)
             left[0, 0, j], left[1, 0, j] = add(entry(left, 0, j), multiply(negative(value), value))

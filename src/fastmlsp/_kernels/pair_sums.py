@@ -39,7 +39,7 @@ class Sums(NamedTuple):
 
 
 @inline
-def _energies(
+def energies_of(
     profile: Any, samples: Panels, panel: int, queries: Panels, query: int, skip: Any, shape: Any
 ) -> Any:
     """The energies between one panel and as many queries as the tile `shape` has rows."""
@@ -75,13 +75,13 @@ def _shifted_sums(
     total = shape
     if shift is None:
         for panel in range(first, last):
-            total += _energies(profile, samples, panel, queries, query, skip, shape)
+            total += energies_of(profile, samples, panel, queries, query, skip, shape)
         return row_sums(total)
     shifts = column(shift, query, shape)
-    energy = _energies(profile, samples, first, queries, query, skip, shape)
+    energy = energies_of(profile, samples, first, queries, query, skip, shape)
     for panel in range(first + 1, last):
         # Running one panel ahead halves the chain of dependent instructions in flight.
-        ahead = _energies(profile, samples, panel, queries, query, skip, shape)
+        ahead = energies_of(profile, samples, panel, queries, query, skip, shape)
         total, energy = _add_kept(total, shifts - energy, terms, panel - 1 - first, shape), ahead
     return row_sums(_add_kept(total, shifts - energy, terms, last - 1 - first, shape))
 
@@ -96,27 +96,16 @@ def _settle(
     if shift is not None and not 1 / _SAFE < before + part < _SAFE:
         least = panel_of(math.inf)
         for panel in range(first, last):
-            energy = _energies(profile, samples, panel, queries, query, sums.skip, least)
+            energy = energies_of(profile, samples, panel, queries, query, sums.skip, least)
             least = minimum(energy, least)
         better = row_minima(least)[0]
         if better == math.inf:
             return
         before *= 2.0 ** min(better - shift[query], 0.0)
-        shift[query], row = (
-            better,
-            0,
-        )  # The terms of row 0, which comes first, are no longer needed.
+        # The terms of row 0, which comes first, are no longer needed.
+        shift[query], row, one_row = better, 0, panel_of(0.0)
         part = _shifted_sums(
-            profile,
-            samples,
-            first,
-            last,
-            queries,
-            query,
-            sums.skip,
-            shift,
-            sums.terms,
-            panel_of(0.0),
+            profile, samples, first, last, queries, query, sums.skip, shift, sums.terms, one_row
         )[0]
     sums.total[query] = before + part
     if local is not None:

@@ -249,8 +249,8 @@ def summarise_groups(
     """Write the moments of `rows[order[starts[g]:starts[g + 1]]]` to `out`, for each group g.
 
     Column k starts at row `shifts[k]`, unless that is None. `targets` is None, or further columns.
-    `flat` has flat views of the two buffers, and of the rows
-    if they are read in memory order. Say whether all values were finite.
+    `flat` has flat views of the two buffers, and of the rows if they are read in memory order.
+    Say whether all values were finite.
     """
     poison = 0.0
     for group in range(len(out.weight)):

@@ -1,8 +1,12 @@
-"""Linear and quadratic scores of rows, and posteriors from them, in one read of the rows."""
+"""Linear and quadratic scores of rows, and posteriors from them, in one read of the rows.
+
+A matrix comes in *strips* of shape (rows, TILE_ROWS), so that it is read in the order of memory.
+"""
 
 import math
 from typing import Any
 
+from numpy import int64
 from numpy import uint64 as unsigned
 
 from fastmlsp._kernels.elementary import EXP2_LIMIT, exp2
@@ -14,19 +18,23 @@ from fastmlsp._kernels.register import Register
 from fastmlsp._kernels.scatter import TILE_ROWS
 from fastmlsp._kernels.tile import full, lanewise, maximum, mul_add, row_sums
 
-SCORES, POSTERIORS, LOG_POSTERIORS, BEST = range(4)
-"""What to write for each row. `BEST` is the index of the highest score."""
+SCORES, POSTERIORS, LOG_POSTERIORS, BEST, HIGHEST = range(5)
+"""What to write for each row. The last two are the index of the highest score, and that score."""
 
 
 @inline
-def read_panel(rows: Any, start: int, panel: Any, square: Any) -> None:
-    """Transpose rows into `panel`, repeating the last to fill it."""
-    count, columns = rows.shape
+def read_panel(rows: Any, shifts: Any, start: int, count: int, panel: Any, square: Any) -> None:
+    """Transpose rows into `panel`, repeating the last of `count` to fill it.
+
+    Column k starts at row `shifts[k]`, which is zero unless the columns are contiguous.
+    """
+    columns = rows.shape[1]
     if start + PANEL <= count and rows.strides[0] == rows.itemsize:
         for k in range(columns):
+            first = start + shifts[k]
             for lane in range(0, PANEL, LANES):
-                prefetch(rows, (start + 4 * PANEL + lane, k))
-                store(panel, (k, lane), load_first(rows, (start + lane, k), LANES))
+                prefetch(rows, (first + 4 * PANEL + lane, k))
+                store(panel, (k, lane), load_first(rows, (first + lane, k), LANES))
     elif start + PANEL <= count and rows.strides[1] == rows.itemsize:
         for lane in range(0, PANEL, LANES):
             for k in range(0, columns, LANES):
@@ -35,21 +43,20 @@ def read_panel(rows: Any, start: int, panel: Any, square: Any) -> None:
                     store(square, (i, 0), load_first(rows, (start + lane + i, k), columns - k))
                 store_transposed(panel, (k, lane), PANEL, square)
     else:
-        for k in range(columns):
-            for lane in range(PANEL):
-                panel[k, lane] = rows[min(start + lane, count - 1), k]
+        for lane in range(unsigned(PANEL)):
+            row = min(start + int64(lane), count - 1)
+            for k in range(unsigned(columns)):
+                panel[k, lane] = rows[unsigned(row + shifts[k]), k]
 
 
 @inline
 def _project(
-    panel: Any, centre: Any, matrix: Any, bias: Any, j: int, first: int, shape: Any
+    panel: Any, centre: Any, strips: Any, bias: Any, j: int, first: int, shape: Any
 ) -> Any:
     """Outputs j and on of (x - centre) @ matrix + bias, whose rows before `first` are zero."""
-    total = shape + column(bias, j, shape)
+    total, strip = shape + column(bias, j, shape), strips[j // TILE_ROWS]
     for k in range(unsigned(first), unsigned(len(centre))):
-        total = mul_add(
-            load(panel, (k, 0), shape) - centre[k], column(matrix, (k, j), shape), total
-        )
+        total = mul_add(load(panel, (k, 0), shape) - centre[k], column(strip, (k, 0), shape), total)
     return total
 
 
@@ -76,6 +83,11 @@ def inverse(x: Register) -> Register:
     return x.like(1.0) / x
 
 
+@lanewise
+def if_equal(a: Register, b: Register, value: Register, otherwise: Register) -> Register:
+    return value.where(a.equals(b), otherwise)
+
+
 @inline
 def _write(scores: Any, count: int, mode: int, start: int, square: Any, out: Any) -> Any:
     """Write a panel's `count` scores as `mode` asks; return zeros, or NaN for rows in doubt."""
@@ -83,14 +95,13 @@ def _write(scores: Any, count: int, mode: int, start: int, square: Any, out: Any
     for j in range(count):
         score = load(scores, (j, 0), top)
         top, poison = maximum(score, top), mul_add(score, 0.0, poison)
-    if mode == BEST:
-        for lane in range(lanes):
-            best = 0
-            for j in range(1, count):
-                best = j if scores[j, lane] > scores[unsigned(best), lane] else best
-            out[start + lane, 0] = best
-        return poison
-    if mode != SCORES:
+    if mode >= BEST:
+        best = panel_of(0.0)
+        for j in range(count - 1 if mode == BEST else -1, -1, -1):
+            best = if_equal(load(scores, (j, 0), top), top, float(j), best)
+        store(scores, (0, 0), best if mode == BEST else top)
+        count = 1
+    elif mode != SCORES:
         total = panel_of(0.0)
         for j in range(count):
             shifted = load(scores, (j, 0), top) - top
@@ -120,13 +131,13 @@ def _write(scores: Any, count: int, mode: int, start: int, square: Any, out: Any
 
 @kernel
 def linear(
-    rows: Any, centre: Any, matrix: Any, bias: Any, count: int, mode: int, panel: Any, scores: Any,
-    square: Any, out: Any,
+    rows: Any, shifts: Any, centre: Any, matrix: Any, bias: Any, count: int, mode: int, panel: Any,
+    scores: Any, square: Any, out: Any,
 ) -> bool:  # fmt: skip
     """Score by (x - centre) @ matrix + bias; say whether all scores were finite."""
     poison = panel_of(0.0)
-    for start in range(0, len(rows), PANEL):
-        read_panel(rows, start, panel, square)
+    for start in range(0, len(out), PANEL):
+        read_panel(rows, shifts, start, len(out), panel, square)
         project(panel, centre, matrix, bias, count, scores)
         poison += _write(scores, count, mode, start, square, out)
     return bool(row_sums(poison)[0] == 0.0)
@@ -134,21 +145,22 @@ def linear(
 
 @kernel
 def quadratic(
-    rows: Any, centres: Any, matrices: Any, biases: Any, constants: Any, mode: int, panel: Any,
-    scores: Any, square: Any, out: Any,
+    rows: Any, shifts: Any, centres: Any, matrices: Any, biases: Any, constants: Any, mode: int,
+    panel: Any, scores: Any, square: Any, out: Any,
 ) -> bool:  # fmt: skip
     """Score class c by constants[c] - |(x - centres[c]) @ matrices[c] + biases[c]|².
 
     Each matrix is lower triangular, or the single row of a diagonal.
     """
     poison, count, columns = panel_of(0.0), len(centres), rows.shape[1]
-    for start in range(0, len(rows), PANEL):
-        read_panel(rows, start, panel, square)
+    for start in range(0, len(out), PANEL):
+        read_panel(rows, shifts, start, len(out), panel, square)
         for c in range(count):
             total, centre, matrix, bias = panel_of(0.0), centres[c], matrices[c], biases[c]
-            if len(matrix) == 1:
+            if matrix.shape[1] == 1:
                 for k in range(unsigned(columns)):
-                    z = mul_add(load(panel, (k, 0), total) - centre[k], matrix[0, k], bias[k])
+                    scale = matrix[k // unsigned(TILE_ROWS), 0, k % unsigned(TILE_ROWS)]
+                    z = mul_add(load(panel, (k, 0), total) - centre[k], scale, bias[k])
                     total = mul_add(z, z, total)
             else:
                 for j in range(0, columns, TILE_ROWS):
@@ -160,3 +172,11 @@ def quadratic(
             store(scores, (c, 0), constants[c] - total)
         poison += _write(scores, count, mode, start, square, out)
     return bool(row_sums(poison)[0] == 0.0)
+
+
+@kernel
+def given(rows: Any, shifts: Any, mode: int, scores: Any, square: Any, out: Any) -> None:
+    """Take the rows themselves for the scores."""
+    for start in range(0, len(out), PANEL):
+        read_panel(rows, shifts, start, len(out), scores, square)
+        _write(scores, rows.shape[1], mode, start, square, out)

@@ -117,7 +117,7 @@ def bound(lower: Any, upper: Any, group: int, out_lower: Any, out_upper: Any) ->
 
 
 @inline
-def _least_energies(profile: Any, boxes: Boxes, panel: int, queries: Panels, query: int) -> Any:
+def least_energies(profile: Any, boxes: Boxes, panel: int, queries: Panels, query: int) -> Any:
     """For each box, the energy that all its weight would have at its nearest point."""
     shape = panel_of(0.0)
     weight = load(boxes.weight, (panel, 0), shape)
@@ -152,7 +152,7 @@ def add_near_pairs(
     top, shape, visited = len(boxes.level_starts) - 1, panel_of(0.0), 0
     for query in which:
         level, nodes[top] = top, 0
-        root = _least_energies(box_profile, boxes, boxes.level_starts[top], queries, query)
+        root = least_energies(box_profile, boxes, boxes.level_starts[top], queries, query)
         store(pending, (top, 0), root)
         cut_off = _cut_off(sums.total, sums.shift, floors, query, margin)
         while level <= top:
@@ -171,7 +171,7 @@ def add_near_pairs(
                 level -= 1
                 panel = boxes.level_starts[level] + nodes[level]
                 store(
-                    pending, (level, 0), _least_energies(box_profile, boxes, panel, queries, query)
+                    pending, (level, 0), least_energies(box_profile, boxes, panel, queries, query)
                 )
                 visited += 2
                 continue

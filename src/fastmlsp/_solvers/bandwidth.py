@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmlsp._checks import Floats, as_numbers, check_choice
+from fastmlsp._checks import Floats, as_numbers
 from fastmlsp._compute.bandwidth_matrix import Bandwidth
 from fastmlsp._solvers import radial
 from fastmlsp._solvers.auto_bandwidth import auto, column_of
@@ -15,7 +15,13 @@ from fastmlsp._solvers.descent import descend
 from fastmlsp._solvers.mixture import Mixture
 from fastmlsp._solvers.plug_in import Column, PlugIn
 from fastmlsp._solvers.roughness import Roughness
-from fastmlsp._solvers.spread import NoSpreadError, WeightedSample, covariance, quantiles
+from fastmlsp._solvers.spread import (
+    NoSpreadError,
+    WeightedSample,
+    covariance,
+    distinct_rows,
+    quantiles,
+)
 
 
 def _scott(sample: WeightedSample) -> Bandwidth:
@@ -52,11 +58,7 @@ def _isj(sample: WeightedSample) -> Bandwidth:
 def _cv(sample: WeightedSample) -> Bandwidth:
     """The multiple of the covariance under which each distinct row is likeliest from the others."""
     start, walls = _scott(sample), sample.walls
-    order = np.lexsort(sample.points.T)
-    points = sample.points[order]
-    firsts = np.flatnonzero(np.append(True, (points[1:] != points[:-1]).any(axis=1)))
-    weights = np.ones(len(points)) if sample.weights is None else sample.weights[order]
-    points, weights = points[firsts], np.add.reduceat(weights, firsts)
+    points, weights = distinct_rows(sample.points, sample.weights)
 
     def loss(doublings: float) -> float:
         mixture = Mixture(points, weights, start.scaled(2.0**doublings), "gaussian", 1e-6, walls)
@@ -99,13 +101,6 @@ def from_rule(rule: str, sample: WeightedSample, kernel: str, fallback: Floats |
             ) from None
         gaussian = _by_column(rule, sample, fallback)
     return gaussian.scaled(1 / radial.deviation(kernel, sample.columns))
-
-
-def check(bandwidth: Any, columns: int) -> None:
-    if isinstance(bandwidth, str):
-        check_choice(bandwidth, "bandwidth", RULES)
-    else:
-        from_numbers(bandwidth, columns)
 
 
 def from_numbers(bandwidth: Any, columns: int) -> Bandwidth:

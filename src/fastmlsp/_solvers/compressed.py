@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute.bandwidth_matrix import Bandwidth
 from fastmlsp._compute.cell_sum import CellShape, CellSum, coarsest
-from fastmlsp._compute.cloud import Cloud, as_block
+from fastmlsp._compute.cloud import Cloud
 from fastmlsp._compute.kernel_sum import KernelSum
 from fastmlsp._compute.lattice import Lattice
-from fastmlsp._compute.pairwise import NO_EXTRAS
+from fastmlsp._compute.pairwise import NO_EXTRAS, Extras
 from fastmlsp._compute.scatter import moments
+from fastmlsp._compute.views import as_block
 from fastmlsp._kernels.profiles import Gaussian
 from fastmlsp._solvers.bandwidth import from_numbers
 from fastmlsp._solvers.mixture import Mixture
@@ -50,14 +51,14 @@ def stand_ins(sample: WeightedSample, samples: Samples, unit: float) -> Weighted
     return replace(sample.with_points(rounded, weights / unit), scatter=scatter, has_counts=True)
 
 
-def within_budget(samples: Held, settings: Any) -> Held:
+def within_budget(samples: Held, settings: Any, kernel: str = "gaussian") -> Held:
     """Compress `samples` if they exceed `max_memory`; raise if that is known to break `rtol`."""
     limit, rtol, columns = settings.max_memory, settings.rtol, samples.columns
     if samples.lattice is None and samples.nbytes <= limit:
         return samples
     is_rule = isinstance(settings.bandwidth, str)
     obstacles = {
-        "only the Gaussian kernel can be compressed": settings.kernel != "gaussian",
+        "only the Gaussian kernel can be compressed": kernel != "gaussian",
         "only up to three columns can be compressed": columns > 3,
         'bandwidth="cv" needs every row': is_rule and settings.bandwidth == "cv",
         f"compression cannot do better than rtol={_LEAST_RTOL:g}": rtol < _LEAST_RTOL,
@@ -117,7 +118,7 @@ class CompressedMixture(Mixture):
         cells = self._cells.log_sums(queries, np.maximum(exact, floor))
         return np.logaddexp(cells, exact + np.array([[0], [-1], [1]]) * self.tolerance)
 
-    def logpdf(self, queries: NDArray[Any]) -> Floats:
+    def logpdf(self, queries: NDArray[Any], extras: Extras = NO_EXTRAS) -> Floats:
         return self.logpdf_and_error(queries)[0]
 
     def logpdf_and_error(self, queries: NDArray[Any]) -> tuple[Floats, Floats]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
-from scipy.optimize import elementwise
+from scipy.optimize import brentq, elementwise
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute.line import Line
@@ -14,6 +15,7 @@ from fastmlsp._solvers import radial
 from fastmlsp._solvers.mixture import Mixture
 
 _UNDERFLOW = 750.0
+_FEW_SHARES = 6  # So many are solved singly in the time that the solver for arrays adds.
 
 
 class Cumulative:
@@ -70,12 +72,21 @@ class Cumulative:
                 + np.array([[-1.01], [1.01]]) * self._reach
             )
             ends = np.clip(np.nextafter(ends, [[-math.inf], [math.inf]]), self._low, self._high)
-            out[rows] = elementwise.find_root(
-                lambda x, share, upper=upper: (
-                    np.log(self.tail(x, upper=upper) + 5e-324) - np.log(share)
-                ),
-                tuple(ends),
-                args=(1 - shares[rows] if upper else shares[rows],),
-                tolerances={"xatol": self._width * 1e-100, "fatol": 1e-15},
-            ).x
+            wanted = 1 - shares[rows] if upper else shares[rows]
+            out[rows] = self._solved(wanted, ends, upper=upper)
         return out
+
+    def _solved(self, masses: Floats, brackets: Floats, *, upper: bool) -> Any:
+        def excess(x: Any, mass: Any) -> Floats:
+            return np.log(self.tail(np.atleast_1d(x), upper=upper) + 5e-324) - np.log(mass)
+
+        least = max(self._width * 1e-100, 5e-324)
+        if len(masses) > _FEW_SHARES:
+            tolerances = {"xatol": least, "fatol": 1e-15}
+            return elementwise.find_root(
+                excess, tuple(brackets), args=(masses,), tolerances=tolerances
+            ).x
+        return [
+            brentq(lambda x, mass: excess(x, mass)[0], *ends, (mass,), least, maxiter=2000)
+            for mass, ends in zip(masses, brackets.T, strict=True)
+        ]

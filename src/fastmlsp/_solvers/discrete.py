@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -12,23 +13,28 @@ from scipy import special, stats
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute import pool
-from fastmlsp._compute.scatter import as_floats
+from fastmlsp._compute.blockwise import mapped, tabulated
+from fastmlsp._compute.column_set import ColumnSet
 from fastmlsp._compute.scoring import Linear, Scorer, from_scores, mark_non_finite
+from fastmlsp._compute.views import as_floats
 from fastmlsp._kernels.extent import are_counts
 from fastmlsp._kernels.scoring import SCORES
 from fastmlsp._summaries.moments import ClassMoments
 
-_VALUES_PER_TASK = 1 << 17
+_VALUES_PER_TASK = 1 << 18
 _LARGE_COUNT = 500
+_FEW_SHARES = 100
 
 
 def check_domain(rows: NDArray[Any], family: str, label: Callable[[int], str]) -> None:
     """NaN and infinity are left to the caller."""
 
     def check(span: tuple[int, int]) -> None:
-        x = np.asarray(rows[slice(*span)])
-        if are_counts(as_floats(x.ravel("K")), 1.0 if family == "Bernoulli" else math.inf):
+        part, most = rows[slice(*span)], 1.0 if family == "Bernoulli" else math.inf
+        runs = part.T if isinstance(part, ColumnSet) else [np.asarray(part).ravel("K")]
+        if all(are_counts(as_floats(run), most) for run in runs):
             return
+        x = np.asarray(part)
         if family == "Bernoulli":
             wrong = (x != 0) & (x != 1)
         else:
@@ -71,9 +77,8 @@ class _Scores(Scorer):
                 self._impossible._block(rows, SCORES, counts)
                 scores[counts > 0] = -math.inf
             if self._factorials:
-                scores -= special.gammaln(np.add(rows, 1.0, dtype=np.float64)).sum(
-                    axis=1, keepdims=True
-                )
+                factorials = tabulated(special.gammaln, np.add(rows, 1.0, dtype=np.float64))
+                scores -= np.einsum("ij->i", factorials)[:, None]
             out[:] = from_scores(scores, mode)
         return bool(np.isfinite(scores).all())
 
@@ -120,24 +125,47 @@ class Discrete:
     def check(self, rows: NDArray[Any]) -> None:
         check_domain(rows, self.family, self._label)
 
+    @functools.cached_property
+    def _log_masses(self) -> Scorer:
+        return self.scorer(np.zeros(1), normalised=True)
+
     def logpdf(self, queries: NDArray[Any]) -> Floats:
         self.check(queries)
         if self.means.max() > _LARGE_COUNT:
             spans = pool.spans(len(queries), _VALUES_PER_TASK // queries.shape[1]) or [(0, 0)]
             blocks = [queries[start:stop] for start, stop in spans]
             return np.concatenate(pool.run(lambda x: _large_poisson(x, self.means[0]), blocks))
-        scores, suspects = self.scorer(np.zeros(1), normalised=True)(queries)
+        scores, suspects = self._log_masses(queries)
         mark_non_finite(scores, queries, suspects)
         return scores[:, 0]
 
-    def _frozen(self) -> Any:
+    def sample(self, count: int, rng: np.random.Generator) -> NDArray[Any]:
+        means, shape = self.means[0], (count, self.means.shape[1])
+        return (
+            rng.random(shape) < means if self.family == "Bernoulli" else rng.poisson(means, shape)
+        )
+
+    @functools.cached_property
+    def _distribution(self) -> Any:
         return (stats.bernoulli if self.family == "Bernoulli" else stats.poisson)(self.means[0])
 
-    def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        return self._frozen().rvs((count, self.means.shape[1]), rng).astype(np.float64)
-
-    def tail(self, x: Floats, *, upper: bool) -> Floats:
-        return self._frozen().sf(x) if upper else self._frozen().cdf(x)
+    def tail(self, x: NDArray[Any], *, upper: bool) -> Floats:
+        function = self._distribution.sf if upper else self._distribution.cdf
+        return mapped(lambda block: tabulated(function, np.floor(block)), x)
 
     def quantile(self, shares: Floats) -> Floats:
-        return np.clip(self._frozen().ppf(shares), 0.0, math.inf if self.means.any() else 0.0)
+        values = mapped(self._least_counts, shares)
+        return np.clip(values, 0.0, math.inf if self.means.any() else 0.0)
+
+    def _least_counts(self, shares: Floats) -> Floats:
+        """SciPy solves an equation for each share, where many can look in one table."""
+        inner = shares[(shares > 0) & (shares < 1)]
+        if len(inner) <= _FEW_SHARES:
+            return self._distribution.ppf(shares)
+        low, high = self._distribution.ppf([inner.min(), inner.max()])
+        if high - low > len(inner):
+            return self._distribution.ppf(shares)
+        counts = low + np.searchsorted(self._distribution.cdf(np.arange(low, high)), shares)
+        others = ~((shares > 0) & (shares < 1))
+        counts[others] = self._distribution.ppf(shares[others])
+        return counts

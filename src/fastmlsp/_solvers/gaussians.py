@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from fastmlsp._checks import Floats
+from fastmlsp._compute.blockwise import mapped
 from fastmlsp._compute.scoring import Linear, Quadratic, Scorer
 from fastmlsp._solvers.rank import Directions, quotient_or_zero
 from fastmlsp._summaries.moments import ClassMoments
@@ -171,17 +172,22 @@ class Normal:
         logs += self.whitening.log_constant
         return logs
 
+    @functools.cached_property
+    def _colouring(self) -> Linear:
+        return Linear(np.zeros_like(self.mean), self._root.T, self.mean[0])
+
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         noise = rng.standard_normal((count, len(self._root)))
-        if self._root.ndim == 2:
-            return Linear(np.zeros_like(self.mean), self._root.T, self.mean[0])(noise)[0]
+        if self._root.ndim == 2 and len(self._root) > 1:
+            return self._colouring(noise)[0]
         noise *= self._root
         noise += self.mean[0]
         return noise
 
-    def tail(self, x: Floats, *, upper: bool) -> Floats:
-        z = (x - self.mean[0] - self.mean[1]) / abs(self._root.item())
-        return special.ndtr(-z if upper else z)
+    def tail(self, x: NDArray[Any], *, upper: bool) -> Floats:
+        (high, low), deviation = self.mean, abs(self._root.item()) * (-1 if upper else 1)
+        return mapped(lambda block: special.ndtr((block - high - low) / deviation), x)
 
     def quantile(self, shares: Floats) -> Floats:
-        return self.mean[0] + abs(self._root.item()) * special.ndtri(shares)
+        deviation = abs(self._root.item())
+        return mapped(lambda block: self.mean[0] + deviation * special.ndtri(block), shares)

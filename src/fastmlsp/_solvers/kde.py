@@ -12,10 +12,13 @@ from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute.cuda.arrays import on_device_of, wants_gpu
+from fastmlsp._compute.pairwise import Extras
+from fastmlsp._compute.raster import Raster, points_of
 from fastmlsp._solvers import bandwidth as bandwidths
 from fastmlsp._solvers import grid
 from fastmlsp._solvers.compressed import CompressedMixture, stand_ins
 from fastmlsp._solvers.cumulative import Cumulative
+from fastmlsp._solvers.kernel_settings import pruning_tolerance
 from fastmlsp._solvers.mixture import Mixture, rounding_of
 from fastmlsp._solvers.spread import WeightedSample, quantiles
 from fastmlsp._solvers.walls import Walls
@@ -70,7 +73,7 @@ class KernelEstimate:
                 samples, bandwidth, settings.rtol, walls, row_weight
             )
         else:
-            rtol = None if settings.method == "direct" else settings.rtol
+            rtol = pruning_tolerance(settings)
             self.mixture = Mixture(
                 points, weights, bandwidth, settings.kernel, rtol, walls, gpu_rtol=settings.rtol
             )
@@ -94,12 +97,23 @@ class KernelEstimate:
             logs -= np.where(np.isfinite(logs)[:, None], points, 0.0).sum(axis=1)
         return logs
 
-    def logpdf(self, queries: NDArray[Any], *, beside_peak: bool = False) -> Floats:
+    def logpdf(self, queries: NDArray[Any]) -> Floats:
+        if self._samples.lattice:
+            return self._certified(queries, beside_peak=False)
+        points = self._inward(queries)
+        with on_device_of(queries):
+            return self._per_data_unit(self.mixture.logpdf(points), points)
+
+    def logpdf_on_grid(self, axes: list[Floats]) -> Floats:
+        """At all points, in C order."""
+        if self._samples.lattice:
+            return self._certified(points_of(axes), beside_peak=True)
+        points = points_of(axes := list(map(self._inward, axes)))
+        logs = self.mixture.logpdf(points, Extras(raster=Raster.whole(axes)))
+        return self._per_data_unit(logs, points)
+
+    def _certified(self, queries: NDArray[Any], *, beside_peak: bool) -> Floats:
         """With `beside_peak`, compression need only keep errors small beside the largest density."""
-        if not self._samples.lattice:
-            points = self._inward(queries)
-            with on_device_of(queries):
-                return self._per_data_unit(self.mixture.logpdf(points), points)
         logs, errors = self.logpdf_and_error(queries)
         if beside_peak and (peak := logs.max()) > -math.inf:
             errors = errors * np.exp(np.minimum(logs + errors - peak, 0.0))
@@ -156,8 +170,8 @@ class KernelEstimate:
     def _cumulative(self) -> Cumulative:
         return Cumulative(self.mixture)
 
-    def tail(self, x: Floats, *, upper: bool) -> Floats:
-        return self._cumulative.tail(self._inward(x), upper=upper)
+    def tail(self, x: NDArray[Any], *, upper: bool) -> Floats:
+        return self._cumulative.tail(self._inward(x.astype(np.float64)), upper=upper)
 
     def quantile(self, shares: Floats) -> Floats:
         return self._outward(self._cumulative.quantile(shares))

@@ -10,24 +10,18 @@ from fastmlsp._checks import Floats
 from fastmlsp._compute.scoring import Linear
 from fastmlsp._solvers.gaussians import linear_scores, shaped, within_classes
 from fastmlsp._solvers.pca import peak_signs
+from fastmlsp._solvers.rank import correlations
 from fastmlsp._summaries.moments import ClassMoments
 
 
 def oracle_shrinkage(covariance: Floats, size: float) -> float:
     """Chen, Wiesel, Eldar and Hero's estimate (2010) for the correlations; it needs no rows."""
-    live = np.flatnonzero(deviations := np.sqrt(covariance.diagonal()))
-    squares = np.square(
-        covariance[np.ix_(live, live)] / deviations[live] / deviations[live, None]
-    ).sum()
-    count = len(live)
+    correlation = correlations(covariance)
+    squares, count = float(np.square(correlation).sum()), len(correlation)
     if squares <= count * (1 + 1e-12):
         return 1.0
-    return min(
-        1.0,
-        float(
-            ((1 - 2 / count) * squares + count**2) / ((size + 1 - 2 / count) * (squares - count))
-        ),
-    )
+    excess = (size + 1 - 2 / count) * (squares - count)
+    return min(1.0, ((1 - 2 / count) * squares + count**2) / excess)
 
 
 class Discriminants:

@@ -37,22 +37,22 @@ _SAMPLE_ROWS_PER_PARAMETER = 40
 _MOST_SAMPLE_VALUES = 1 << 22
 
 
-class Examples(NamedTuple):
+class CodedRows(NamedTuple):
     """Finite rows, each with the place of its class."""
 
     rows: NDArray[Any]
     codes: NDArray[Any]
     weights: Floats | None
 
-    def subset(self, keep: Any) -> Examples:
-        return Examples(*(None if array is None else array[keep] for array in self))  # type: ignore[arg-type]
+    def subset(self, keep: Any) -> CodedRows:
+        return CodedRows(*(None if array is None else array[keep] for array in self))  # type: ignore[arg-type]
 
 
-Reading = Callable[[Callable[[Examples], Any], Callable[[Any, Any], Any]], Any]
+Reading = Callable[[Callable[[CodedRows], Any], Callable[[Any, Any], Any]], Any]
 """Reads all rows once: applies a function to each part, and combines the results with another."""
 
 
-def _curvatures(scores: Linear, pairs: Indices, centre: Floats, part: Examples) -> Floats:
+def _curvatures(scores: Linear, pairs: Indices, centre: Floats, part: CodedRows) -> Floats:
     """Σ w pⱼ pₖ z zᵀ for each pair of classes, where z = (x - centre, 1); k = j is all but j."""
     size, (first, second) = len(centre) + 1, pairs.T
     blocks = np.zeros((len(pairs), size, size))
@@ -165,8 +165,8 @@ def _balanced(point: Floats) -> Floats:
     return point - point.mean(axis=0) if len(point) > 1 else point
 
 
-def _sample(read: Reading, stride: int) -> Examples:
-    def pick(part: Examples) -> list[Examples]:
+def _sample(read: Reading, stride: int) -> CodedRows:
+    def pick(part: CodedRows) -> list[CodedRows]:
         # Regular steps could fall in with a period of the labels.
         rng, starts = np.random.default_rng(len(part.rows)), np.arange(0, len(part.rows), stride)
         places = starts + rng.integers(stride, size=len(starts))
@@ -174,7 +174,7 @@ def _sample(read: Reading, stride: int) -> Examples:
 
     rows, codes, weights = zip(*read(pick, list.__add__), strict=True)
     shares = [np.ones(len(x)) if w is None else w for x, w in zip(rows, weights, strict=True)]
-    return Examples(np.concatenate(rows), np.concatenate(codes), np.concatenate(shares))
+    return CodedRows(np.concatenate(rows), np.concatenate(codes), np.concatenate(shares))
 
 
 def _typical(rows: NDArray[Any]) -> tuple[Floats, Floats]:

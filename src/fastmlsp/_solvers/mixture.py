@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -11,12 +12,14 @@ from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute.bandwidth_matrix import Bandwidth
-from fastmlsp._compute.cloud import Cloud, as_block
-from fastmlsp._compute.copying import copy_rows
+from fastmlsp._compute.cloud import Cloud
 from fastmlsp._compute.cuda.arrays import to_host, wants_gpu
 from fastmlsp._compute.direct import AllPairs
+from fastmlsp._compute.extents import extremes
 from fastmlsp._compute.kernel_sum import KernelSum
-from fastmlsp._compute.pairwise import Extras
+from fastmlsp._compute.ladder import Ladder
+from fastmlsp._compute.pairwise import NO_EXTRAS, Extras
+from fastmlsp._compute.views import as_block, pick
 from fastmlsp._kernels.profiles import PROFILES
 from fastmlsp._solvers import radial
 from fastmlsp._solvers.walls import Walls
@@ -56,8 +59,8 @@ class Mixture:
             else KernelSum(cloud, self.tolerance)
         )
 
-    def logpdf(self, queries: NDArray[Any]) -> Floats:
-        return self._log_sums(queries, None, -self.log_volume - math.log(self.total))
+    def logpdf(self, queries: NDArray[Any], extras: Extras = NO_EXTRAS) -> Floats:
+        return self._log_sums(queries, extras, -self.log_volume - math.log(self.total))
 
     def logpdf_and_error(self, queries: NDArray[Any]) -> tuple[Floats, Floats]:
         """The error leaves out rounding."""
@@ -65,18 +68,18 @@ class Mixture:
         rtol = self.rtol or (self._gpu_rtol if wants_gpu(queries) else 0.0)
         return logs, np.where(np.isinf(logs), 0.0, 0.96 * rtol)
 
-    def _log_sums(self, queries: NDArray[Any], skip: Indices | None, offset: float) -> Floats:
+    def _log_sums(self, queries: NDArray[Any], extras: Extras, offset: float) -> Floats:
         if self.walls is None:
-            return self._sums.log_sums(queries, Extras(skip), offset)
+            return self._sums.log_sums(queries, extras, offset)
         queries = to_host(queries)
         logs, inside = (
             np.full(len(queries), -math.inf),
             np.flatnonzero(~self.walls.outside(queries)),
         )
-        queries, extras = as_block(queries[inside]), Extras(skip).of(inside)
+        queries, extras = as_block(queries[inside]), extras.of(inside)
         sums = self._sums.log_sums(queries, extras)
         for rows, images, floor in self._images(queries, sums.copy()):
-            more = self._sums.log_sums(images, extras.of(rows)._replace(floor=floor))
+            more = self._sums.log_sums(images, Extras(extras.of(rows).skip, floor))
             sums[rows] = np.logaddexp(sums[rows], more)
         logs[inside] = sums + offset
         return logs
@@ -95,7 +98,7 @@ class Mixture:
 
     def extent(self) -> Floats:
         if self._extent is None:
-            self._extent = copy_rows(self.points)[1]
+            self._extent = np.array([extremes(column) for column in self.points.T]).T
         return self._extent
 
     def loo_logpdf(self, *, counts: bool = False) -> Floats:
@@ -125,18 +128,26 @@ class Mixture:
         others = self.total - weights
         largest = int(weights.argmax())  # Only this difference can cancel.
         others[largest] = weights[:largest].sum() + weights[largest + 1 :].sum()
-        logs = self._log_sums(self.points[:count], np.arange(count), -self.log_volume)
+        logs = self._log_sums(self.points[:count], Extras(np.arange(count)), -self.log_volume)
         return logs - np.log(others[:count])
 
     def signed_points(self) -> tuple[Floats, Floats | None, float]:
         """Weighted points, less the origin that comes last, whose kernels make up the density."""
         return self.points, self.weights, 0.0
 
+    @functools.cached_property
+    def _by_weight(self) -> Ladder:
+        assert self.weights is not None
+        return Ladder.of_weights(self.weights)
+
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        shares = None if self.weights is None else self.weights / self.total
-        drawn = self._scatter_within(rng.choice(len(self.points), count, p=shares), rng)
+        if self.weights is None:
+            rows = rng.integers(len(self.points), size=count)
+        else:
+            rows = self._by_weight.choose(count, rng)
+        drawn = self._scatter_within(rows, rng)
         drawn += self.bandwidth.colour(radial.draw(self.kernel, count, drawn.shape[1], rng))
         return drawn if self.walls is None else self.walls.fold(drawn)
 
     def _scatter_within(self, rows: Indices, rng: np.random.Generator) -> Floats:
-        return self.points[rows]
+        return pick(self.points, rows)

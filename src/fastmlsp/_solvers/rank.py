@@ -19,6 +19,12 @@ def rounding_variances(sizes: Floats, deviations: Floats, epsilon: float) -> Flo
     return (epsilon * sizes / deviations) ** 2 / 4 + 16 * len(sizes) * 2.0**-53
 
 
+def correlations(covariance: Floats) -> Floats:
+    """Of the columns that vary."""
+    live = np.flatnonzero(deviations := np.sqrt(covariance.diagonal()))
+    return covariance[np.ix_(live, live)] / deviations[live] / deviations[live, None]
+
+
 class Directions(NamedTuple):
     """covariance ≈ S V diag(variances) Vᵀ S, with S = diag(deviations) and orthonormal V."""
 
@@ -29,10 +35,8 @@ class Directions(NamedTuple):
     @classmethod
     def of(cls, covariance: Floats, mean: Floats, epsilon: float) -> Directions:
         """Rank is judged on the correlations, so units do not matter."""
-        deviations = np.sqrt(covariance.diagonal())
-        live = np.flatnonzero(deviations)
-        correlation = covariance[np.ix_(live, live)] / deviations[live] / deviations[live, None]
-        return cls.above_noise(deviations, *np.linalg.eigh(correlation), mean, epsilon)
+        variances, vectors = np.linalg.eigh(correlations(covariance))
+        return cls.above_noise(np.sqrt(covariance.diagonal()), variances, vectors, mean, epsilon)
 
     @classmethod
     def above_noise(

@@ -9,6 +9,7 @@ from fastmlsp._compute.bandwidth_matrix import Bandwidth
 from fastmlsp._compute.copying import copy_rows
 from fastmlsp._solvers.descent import descend
 from fastmlsp._solvers.smoother import Scales, Smoother
+from fastmlsp._solvers.spread import distinct_rows
 
 _MOST_ROWS = {1: 1 << 15, 2: 1 << 14}
 _MOST_ROWS_OTHERWISE = 1 << 12
@@ -16,21 +17,11 @@ _MOST_SEPARATE_COLUMNS = 20
 _RTOL = 1e-5
 
 
-def _distinct(rows: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
-    """Sorted, so that the result does not depend on the order of the rows."""
-    order = np.argsort(rows[:, 0])
-    if (np.diff(rows[order, 0]) == 0).any():
-        order = np.lexsort(rows.T[::-1])
-    rows, weights = rows[order], np.ones(len(rows)) if weights is None else weights[order]
-    firsts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(axis=1)))
-    return rows[firsts], np.add.reduceat(weights, firsts)
-
-
 def cross_validated(
     rows: Floats, weights: Floats | None, columns: int, degree: int, *, counts: bool
 ) -> Bandwidth:
     """One width for each column. `rows` have the columns, then the targets."""
-    rows, weights = _distinct(rows, weights)
+    rows, weights = distinct_rows(rows, weights)
     # Copies of a row are left out together, unless other targets there show them to be replicates.
     same = (rows[1:, :columns] == rows[:-1, :columns]).all(axis=1)
     replicated = (np.append(same, False) | np.append(False, same)) & (weights > 1) & counts

@@ -12,6 +12,7 @@ import numpy as np
 from fastmlsp._checks import Floats
 from fastmlsp._compute.bandwidth_matrix import Bandwidth, powers_of_two
 from fastmlsp._compute.copying import copy_rows
+from fastmlsp._compute.extents import plain_quantiles
 from fastmlsp._compute.scatter import moments
 from fastmlsp._solvers.rank import rounding_variances
 from fastmlsp._solvers.walls import Walls
@@ -91,10 +92,20 @@ def covariance(sample: WeightedSample) -> Bandwidth:
         ) from None
 
 
+def distinct_rows(rows: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    """Each once, with its total weight; sorted, so that the order of the rows does not matter."""
+    order = np.argsort(rows[:, 0])
+    if (np.diff(rows[order, 0]) == 0).any():
+        order = np.lexsort(rows.T[::-1])
+    rows, weights = rows[order], np.ones(len(rows)) if weights is None else weights[order]
+    firsts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(axis=1)))
+    return rows[firsts], np.add.reduceat(weights, firsts)
+
+
 def quantiles(values: Floats, weights: Floats | None, size: float, shares: Any) -> Floats:
     """NumPy's default quantiles, of `size` rows that are shared out in proportion to `weights`."""
     if weights is None:
-        return np.quantile(values, shares)
+        return plain_quantiles(values, shares)
     order = np.argsort(values)
     values, ends = values[order], np.cumsum(weights[order])
     ends *= size / ends[-1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import mmap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -78,4 +79,6 @@ class ArrayFile:
         for first in range(start, self._length, step):
             # A map that stayed open would keep every page that it has read.
             rows = self._mapped()[first : first + step]
-            yield np.array(rows) if is_whole else rows[:, places]
+            down, across = (max(1, mmap.PAGESIZE // stride) for stride in rows.strides)
+            rows[::down, ::across].copy()  # Fetches the pages here, ahead of the work on them.
+            yield np.asarray(rows) if is_whole else rows[:, places]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlsp._checks import Floats, missing_labels
+from fastmlsp._checks import Floats, finite_rows, missing_labels
 
 
 class Columns(NamedTuple):
@@ -73,7 +73,7 @@ class Chunk(NamedTuple):
         return self._replace(rows=self.rows[keep], weights=weights, y=y)
 
     def finite_rows(self) -> NDArray[np.bool_]:
-        finite = np.asarray(np.isfinite(self.rows).all(axis=1))
+        finite = finite_rows(self.rows)
         if self.y is not None:
             finite &= ~missing_labels(self.y)
         return finite if self.weights is None else finite & np.isfinite(self.weights)

@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmlsp._checks import as_numbers, as_weights, shaped_as_rows
+from fastmlsp._compute.column_set import ColumnSet
 from fastmlsp._compute.cuda.arrays import is_on_device, on_device_of, wrap
 from fastmlsp._progress import Progress
 from fastmlsp._sources import partitions
+from fastmlsp._sources.batching import batched
 from fastmlsp._sources.chunks import Chunk, Columns, Place
 from fastmlsp._sources.kinds import is_chunked, is_dask
 from fastmlsp._sources.scan import Scan
@@ -33,7 +35,6 @@ class Reader(NamedTuple):
     """Whether a 1-D array is n samples of one variable."""
     as_y: Callable[[Any], NDArray[Any] | None]
     takes_numeric_y: bool
-    takes_column_sets: bool
     is_query: bool
     """Whether a table may have further columns than the expected ones."""
 
@@ -66,8 +67,9 @@ class Reader(NamedTuple):
         self, X: Any, y: Any, weights: Any, expected: Columns | None, place: Place
     ) -> Iterator[Chunk]:
         """The chunks of `X` that have rows, all with the same columns."""
-        is_whole = type(X) is np.ndarray or not is_chunked(X)
-        return (self._chunks_of if is_whole else self._streamed)(X, y, weights, expected, place)
+        if type(X) is np.ndarray or not is_chunked(X):
+            return self._chunks_of(X, y, weights, expected, place)
+        return batched(self._streamed(X, y, weights, expected, place))
 
     def _streamed(
         self, X: Any, y: Any, weights: Any, expected: Columns | None, place: Place
@@ -112,14 +114,19 @@ class Reader(NamedTuple):
     def rows(self, X: Any, expected: Columns | None) -> tuple[NDArray[Any], Columns]:
         """Return `X` as rows with the `expected` columns, matched by name where both have names."""
         if type(X) is np.ndarray or (table := as_table(X)) is None:
-            values = wrap(X) if is_on_device(X) else as_numbers(plain(X), "X")
-            return self._shaped(values, None, expected)
+            return self._rows_of_array(X, expected)
         return self._rows_of(table, self._features(table, (), expected), expected)
+
+    def _rows_of_array(self, X: Any, expected: Columns | None) -> tuple[NDArray[Any], Columns]:
+        if isinstance(X, ColumnSet):
+            return self._shaped(X, None, expected)
+        values = wrap(X) if is_on_device(X) else as_numbers(plain(X), "X")
+        return self._shaped(values, None, expected)
 
     def _rows_of(
         self, table: Table, names: tuple[str, ...], expected: Columns | None
     ) -> tuple[NDArray[Any], Columns]:
-        values = table.numbers(names, apart=self.takes_column_sets and not self.is_query)
+        values = table.numbers(names, apart=True)
         return self._shaped(values, names if table.is_named else None, expected)
 
     def _features(
@@ -136,7 +143,7 @@ class Reader(NamedTuple):
         return expected.names
 
     def _shaped(
-        self, values: NDArray[Any], names: tuple[str, ...] | None, expected: Columns | None
+        self, values: Any, names: tuple[str, ...] | None, expected: Columns | None
     ) -> tuple[NDArray[Any], Columns]:
         rows = shaped_as_rows(values)
         hint = " Reshape your data to (n_samples, n_features)." * (values.ndim < 2)
@@ -159,12 +166,11 @@ class Reader(NamedTuple):
         table = None if type(X) is np.ndarray else as_table(X)
         y_names, weight_names = self.named_by(y), self.named_by(weights)[:1]
         for argument, names in (("y", y_names), ("sample_weight", weight_names)):
-            if lacking := names and [
-                name for name in names if table is None or name not in table.names
-            ]:
-                raise ValueError(f"{argument} names the column {lacking[0]!r}, which X lacks.")
+            for name in names:
+                if table is None or name not in table.names:
+                    raise ValueError(f"{argument} names the column {name!r}, which X lacks.")
         if table is None:
-            rows, columns = self.rows(X, expected)
+            rows, columns = self._rows_of_array(X, expected)
             if len(rows):
                 y, weights, names = self._beside(len(rows), y, weights)
                 yield Chunk(rows, weights, columns, y, names, place)

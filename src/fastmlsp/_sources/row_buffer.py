@@ -8,49 +8,72 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlsp._kernels.append import append_if_finite
+from fastmlsp._kernels.append import append_if_valid
 from fastmlsp._sources.chunks import Chunk, Columns
 
 _VALUES = 1 << 16
 _LEAST_ROWS = 256
 
 
+def _capacity(X: NDArray[Any]) -> int:
+    return max(_LEAST_ROWS, _VALUES // X.shape[1])
+
+
+def _as_array(values: Any) -> Any:
+    return np.array(values) if type(values) is list and len(values) == 1 else values
+
+
+def _is_readable(array: Any, rows: int) -> bool:
+    is_array = type(array) is np.ndarray and array.shape[:1] == (rows,)
+    return is_array and array.dtype.char in "dfilq" and array.dtype.isnative
+
+
+def _form(array: Any) -> Any:
+    """Anything but an array or None has a form that equals no other."""
+    if type(array) is np.ndarray:
+        return array.dtype, array.ndim, array.shape[1:]
+    return None if array is None else object()
+
+
 class RowBuffer:
     """Takes only what is just like a chunk that the estimator has checked and accepted."""
 
-    def __init__(self, X: NDArray[Any], y: NDArray[Any], owner: Any, settings_of: Any) -> None:
-        self.count, self._capacity = 0, max(_LEAST_ROWS, _VALUES // X.shape[1])
+    def __init__(
+        self, X: NDArray[Any], y: Any, weights: Any, owner: Any, settings_of: Callable[[Any], Any]
+    ) -> None:
+        self.count, self._capacity, self._settings_of = 0, _capacity(X), settings_of
         self._rows = np.empty((self._capacity, X.shape[1]), X.dtype)
-        self._y = np.empty(self._capacity * y[0].size)
-        self._settings_of, self._y_shape = settings_of, y.shape[1:]
-        self._form = (X.dtype, y.dtype, X.shape[1:], y.shape[1:], settings_of(owner))
+        self._y, self._weights = (
+            None if x is None else np.empty((self._capacity, *x.shape[1:])) for x in (y, weights)
+        )
+        self._flat = [
+            None if x is None else x.reshape(-1) for x in (self._rows, self._y, self._weights)
+        ]
+        self._forms = (_form(X), _form(y), _form(weights), settings_of(owner))
 
     @classmethod
     def for_more_like(
-        cls, X: Any, y: Any, owner: Any, settings_of: Callable[[Any], Any]
+        cls, X: Any, y: Any, weights: Any, owner: Any, settings_of: Callable[[Any], Any]
     ) -> RowBuffer | None:
-        y = np.array(y) if type(y) is list else y
-        if type(X) is not np.ndarray or type(y) is not np.ndarray or X.ndim != 2:
+        if type(X) is not np.ndarray or X.ndim != 2 or not 0 < len(X) <= _capacity(X) // 2:
             return None
-        readable = all(x.dtype.char in "dfilq" and x.dtype.isnative for x in (X, y))
-        small = 0 < len(X) <= max(_LEAST_ROWS, _VALUES // X.shape[1]) // 2
-        return cls(X, y, owner, settings_of) if readable and small else None
+        arrays = X, y, weights = X, _as_array(y), _as_array(weights)
+        is_readable = all(x is None or _is_readable(x, len(X)) for x in arrays)
+        return cls(X, y, weights, owner, settings_of) if is_readable else None
 
-    def add(self, owner: Any, X: Any, y: Any) -> bool:
+    def add(self, owner: Any, X: Any, y: Any, weights: Any) -> bool:
         """Say whether the rows were taken."""
-        if type(y) is list and len(y) == 1:
-            y = np.array(y)
-        if type(X) is not np.ndarray or type(y) is not np.ndarray or not y.ndim:
-            return False
-        if (X.dtype, y.dtype, X.shape[1:], y.shape[1:], self._settings_of(owner)) != self._form:
+        y, weights = _as_array(y), _as_array(weights)
+        if (_form(X), _form(y), _form(weights), self._settings_of(owner)) != self._forms:
             return False
         count = len(X)
-        if not 0 < count == len(y) <= self._capacity - self.count:
+        matching = (y is None or len(y) == count) and (weights is None or len(weights) == count)
+        if not (matching and 0 < count <= self._capacity - self.count):
             return False
-        if taken := append_if_finite(X, y, self._rows, self._y, self.count):
+        if taken := append_if_valid(X, y, weights, self.count, *self._flat):
             self.count += count
         return taken
 
     def chunk(self, columns: Columns) -> Chunk:
-        y = self._y.reshape(self._capacity, *self._y_shape)
-        return Chunk(self._rows[: self.count], None, columns, y[: self.count])
+        y, weights = (None if x is None else x[: self.count] for x in (self._y, self._weights))
+        return Chunk(self._rows[: self.count], weights, columns, y)

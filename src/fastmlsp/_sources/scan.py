@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import functools
-import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,24 +18,13 @@ from fastmlsp._checks import check_choice, check_count
 from fastmlsp._config import setting
 from fastmlsp._sources.binary_files import ArrayFile, ParquetFile
 from fastmlsp._sources.chunks import Place
+from fastmlsp._sources.paths import files_of
 from fastmlsp._sources.tables import Table, frame_of
 from fastmlsp._sources.text_file import TextFile, new_database
 from fastmlsp._sources.text_options import NA_VALUES, TextOptions
 
 File = TextFile | ParquetFile | ArrayFile
 
-_UNREADABLE = {
-    ".bz2",
-    ".xz",
-    ".zip",
-    ".xls",
-    ".xlsx",
-    ".ods",
-    ".npz",
-    ".json",
-    ".feather",
-    ".arrow",
-}
 
 # DuckDB refuses the few characters in which Windows' code page differs from Latin-1.
 _ENCODINGS = {
@@ -88,7 +76,8 @@ class Scan:
 
     def __iter__(self) -> Iterator[Any]:
         for table in self.tables(None, (), None):
-            yield table.data if isinstance(table.data, np.ndarray) else table.data.to_native()
+            data = table.data
+            yield np.array(data) if isinstance(data, np.ndarray) else data.to_native()
 
     def tables(
         self, expected: Sequence[str] | None, beside: Sequence[str], labels: Sequence[str] | None, *,
@@ -165,33 +154,6 @@ class Scan:
             )
 
 
-def _in_natural_order(name: str) -> list[Any]:
-    """So that part-10 follows part-9, which matters to a half-life and to per-row results."""
-    return [int(part) if k % 2 else part for k, part in enumerate(re.split("([0-9]+)", name))]
-
-
-def _files(pattern: str | os.PathLike[str]) -> list[Path]:
-    if "://" in (given := os.fspath(pattern)):
-        raise ValueError(f"scan reads local files, not {given}.")
-    if (path := Path(given).expanduser()).is_dir():
-        raise IsADirectoryError(
-            f"{given} is a folder; give a pattern, such as {path / '*.parquet'}."
-        )
-    names = [str(path)] if path.exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
-    paths = [
-        x.absolute() for x in map(Path, sorted(names, key=_in_natural_order)) if not x.is_dir()
-    ]
-    if not paths:
-        raise FileNotFoundError(f"No file matches {given}.")
-    for path in paths:
-        if path.suffix.lower() in _UNREADABLE or not path.is_file():
-            raise ValueError(
-                f"Cannot read {path}: scan takes regular files of delimited text (also as .gz or "
-                ".zst), Parquet and .npy."
-            )
-    return paths
-
-
 def _as_tuple(values: Any) -> tuple[Any, ...]:
     return (values,) if isinstance(values, str | int | os.PathLike) else tuple(values)
 
@@ -231,7 +193,7 @@ def scan(
     text : list of names
         Columns of labels to read as text even if they start with numbers.
     """
-    paths = tuple(file for pattern in _as_tuple(path) for file in _files(pattern))
+    paths = tuple(file for pattern in _as_tuple(path) for file in files_of(pattern))
     if not paths:
         raise ValueError("scan needs at least one file.")
     if len({file.resolve() for file in paths}) < len(paths):

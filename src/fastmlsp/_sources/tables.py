@@ -87,7 +87,9 @@ class Table:
 
     def _view(self, names: Sequence[str]) -> NDArray[Any] | None:
         if isinstance(self.data, np.ndarray):
-            return self.data if tuple(names) == self.names else None
+            first = self.names.index(names[0]) if names else 0
+            run = slice(first, first + len(names))
+            return self.data[:, run] if self.names[run] == tuple(names) else None
         if not names or not self.data.implementation.is_pandas():
             return None
         frame = self.data.to_native()
@@ -132,9 +134,8 @@ def as_table(X: Any) -> Table | None:
         return Table(frame, names)
     is_named = not all(isinstance(name, int | np.integer) for name in names)
     texts = tuple(map(str, names if is_named else range(len(names))))
-    return Table(
-        frame_of(X.set_axis(texts, axis=1)), texts, is_named
-    )  # Only pandas has such labels.
+    renamed = X.set_axis(texts, axis=1)  # Only pandas has such labels.
+    return Table(frame_of(renamed), texts, is_named)
 
 
 def plain(values: Any) -> Any:

@@ -57,7 +57,9 @@ class Axis(NamedTuple):
             exponent += 1
 
     def _cell(self, value: float, position: float, exponent: int) -> int:
-        cell = math.floor(math.ldexp(position, -exponent))
+        cell = math.floor(scaled := math.ldexp(position, -exponent))
+        if scaled and not self.log:  # Only a logarithm or an underflow can round it.
+            return cell
         while value < self._edge(cell, exponent):
             cell -= 1
         while _LARGEST > self._edge(cell + 1, exponent) <= value:

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats, NonFiniteError
-from fastmlsp._compute.binning import Binner, extremes, pieces
-from fastmlsp._compute.copying import empty_extent, joined_extent
+from fastmlsp._compute.binning import Binner
+from fastmlsp._compute.extents import empty_extent, extremes, joined_extent
+from fastmlsp._compute.views import pieces
 from fastmlsp._summaries.bin_axis import Axis, Cells
 from fastmlsp._summaries.samples import Samples
 
@@ -48,6 +49,11 @@ class Table:
     """The sums of squared weights; None if all weights are one."""
     outside: NDArray[Any]
     """The weight above and below the edges; only in one dimension are they told apart."""
+
+    @property
+    def total(self) -> float:
+        """All the weight, outside the edges too."""
+        return float(self.sums.sum() + self.outside.sum())
 
     @staticmethod
     def cells_for(axes: tuple[Axis, ...], extent: Floats) -> list[Cells | None]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute.cells import CellSet
-from fastmlsp._compute.cloud import pick
 from fastmlsp._compute.lattice import Lattice, Weighted, cell_bytes, cell_keys
+from fastmlsp._compute.views import pick
 
 Batches = list[Weighted]
 

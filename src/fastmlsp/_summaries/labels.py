@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmlsp._checks import NonFiniteError, missing_labels
-from fastmlsp._compute.binning import extremes
 from fastmlsp._compute.cuda.arrays import to_host
+from fastmlsp._compute.extents import extremes
 from fastmlsp._compute.scatter import Labels
 
 _DENSE_SPAN = 64

@@ -59,13 +59,13 @@ class NormalEquations:
         )
 
     def merged(self, other: NormalEquations) -> NormalEquations:
-        targets, scale = self.targets.merged(other.targets), fading(other.rows, self.halflife)
-        table = self.table or other.table
+        self.targets.check_like(other.targets)
+        table, scale = self.table or other.table, fading(other.rows, self.halflife)
         if self.table and other.table:
             table = self.table.merged(other.table, scale)
         return NormalEquations(
             table,
-            targets,
+            self.targets,
             self.is_rounded or other.is_rounded,
             max(self.epsilon, other.epsilon),
             self.halflife,

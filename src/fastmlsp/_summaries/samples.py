@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats, Indices, checked_array, input_epsilon
-from fastmlsp._compute.copying import copy_rows, joined_extent
+from fastmlsp._compute.copying import copy_rows
+from fastmlsp._compute.extents import joined_extent
 from fastmlsp._compute.lattice import Lattice
 from fastmlsp._summaries.compression import compress
 

@@ -16,14 +16,13 @@ class Targets(NamedTuple):
     def width(self) -> int:
         return self.shape[0] if self.shape else 1
 
-    def merged(self, other: Targets) -> Targets:
+    def check_like(self, other: Targets) -> None:
         if self.width != other.width:
             raise ValueError(f"y has {other.width} column(s), but earlier rows had {self.width}.")
         if self.names and other.names and self.names != other.names:
             raise ValueError(
                 f"y has the columns {list(other.names)}, but earlier rows had {list(self.names)}."
             )
-        return self
 
     def shaped(self, values: NDArray[Any]) -> Any:
         """Drop the last axis, which runs over the targets, if y was flat."""

@@ -11,16 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlsp._checks import Floats, Indices
+from fastmlsp._checks import Floats, Indices, finite_rows
 from fastmlsp._compute.cells import sort_by_group
-from fastmlsp._compute.copying import joined_extent
+from fastmlsp._compute.column_set import whole
+from fastmlsp._compute.extents import joined_extent
 from fastmlsp._compute.scoring import from_scores
 from fastmlsp._fitted import Settings
-from fastmlsp._kernels.scoring import SCORES
+from fastmlsp._kernels.scoring import HIGHEST, SCORES
 from fastmlsp._solvers import bandwidth
 from fastmlsp._solvers.discrete import Discrete
 from fastmlsp._solvers.gaussians import CLASS_FLOOR, GaussianClasses, within_classes
-from fastmlsp._solvers.histogram import Steps
+from fastmlsp._solvers.histogram import CellLogs
 from fastmlsp._solvers.kde import KernelEstimate
 from fastmlsp._solvers.walls import Walls
 from fastmlsp._sources.chunks import Chunk, Columns
@@ -44,17 +45,19 @@ def summed(terms: Callable[[NDArray[Any]], Floats]) -> Scores:
     def scores(rows: NDArray[Any], mode: int) -> tuple[Floats, Indices]:
         with np.errstate(invalid="ignore"):
             values = terms(rows)
-            fine = np.isfinite(values).any(axis=1) & np.isfinite(rows).all(axis=1)
+            fine = np.isfinite(from_scores(values, HIGHEST)[:, 0]) & finite_rows(rows)
             return from_scores(values, mode), np.flatnonzero(~fine)
 
     return scores
 
 
-def _of_members(members: list[Any], live: Any) -> Solved:
+def _of_logs(logs: Callable[[NDArray[Any]], Floats], live: list[int]) -> Solved:
+    """`logs` maps the `live` columns to a new array with the log-density of each class."""
+
     def terms(rows: NDArray[Any], log_priors: Floats) -> Floats:
-        if not members:
-            return np.tile(log_priors, (len(rows), 1))
-        return np.column_stack([member.logpdf(rows[:, live]) for member in members]) + log_priors
+        values = logs(rows if len(live) == rows.shape[1] else rows[:, live])
+        values += log_priors
+        return values
 
     return lambda log_priors, _: summed(functools.partial(terms, log_priors=log_priors))
 
@@ -113,22 +116,23 @@ class Factor(NamedTuple):
         members = [classes.members[label] for label in moments.classes.tolist()]
         live = np.flatnonzero(moments.pooled().squares()[0]).tolist()
         if not live:
-            return _of_members([], live)
+            return lambda log_priors, _: summed(lambda rows: np.tile(log_priors, (len(rows), 1)))
         if isinstance(self.density, KernelDensity):
-            return _of_members(self._kernel_estimates(moments, members, live), live)
+            estimates = self._kernel_estimates(moments, members, live)
+            return _of_logs(
+                lambda rows: np.column_stack([x.logpdf(whole(rows)) for x in estimates]), live
+            )
         tables = [summary.whole() for _, summary in members]
         extent = functools.reduce(joined_extent, [table.extent for table in tables])
-        return _of_members(
-            [Steps(table.merged(extent=extent).marginal(live)) for table in tables], live
-        )
+        return _of_logs(CellLogs([x.merged(extent=extent).marginal(live) for x in tables]), live)
 
     def _discrete(self, moments: ClassMoments, size: float) -> Solved:
         model = Discrete(
             moments, size, self.density._family, self.settings.alpha, self.columns.label
         )
-        whole = moments.pooled()
-        ignored = (whole.squares()[0] == 0) & (
-            (whole.groups.mean[0, 0] == 0) | (model.family == "Bernoulli")
+        pooled = moments.pooled()
+        ignored = (pooled.squares()[0] == 0) & (
+            (pooled.groups.mean[0, 0] == 0) | (model.family == "Bernoulli")
         )
 
         def solved(log_priors: Floats, normalised: bool) -> Scores:

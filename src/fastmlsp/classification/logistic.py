@@ -26,7 +26,7 @@ _HELD_VALUES = 1 << 23  # Files this small are not read again for each step.
 _WHY_PASSES = "LogisticRegression reads the rows once for each Newton step"
 
 
-def _examples(classes: Any, has_dropped: bool, chunk: Chunk) -> logistic.Examples:
+def _coded(classes: Any, has_dropped: bool, chunk: Chunk) -> logistic.CodedRows:
     if has_dropped:
         chunk = chunk.subset(chunk.finite_rows() & chunk.weighty_rows())
     assert chunk.y is not None
@@ -34,7 +34,7 @@ def _examples(classes: Any, has_dropped: bool, chunk: Chunk) -> logistic.Example
     places = np.searchsorted(classes, seen).astype(np.min_scalar_type(len(classes)))
     if first or not np.array_equal(places, np.arange(len(places))):
         codes = places.take(np.subtract(codes, first, dtype=np.intp, casting="unsafe"))
-    return logistic.Examples(to_host(chunk.rows), codes.astype(places.dtype), chunk.weights)
+    return logistic.CodedRows(to_host(chunk.rows), codes.astype(places.dtype), chunk.weights)
 
 
 class LogisticRegression(
@@ -92,18 +92,16 @@ class LogisticRegression(
         fitted.check_has_rows()
         self._check_classes(moments)
         reading = functools.partial(self._reader().total, X, y, sample_weight, fitted.columns)
-        examples = functools.partial(_examples, moments.classes, fitted.tally.omitted > 0)
+        coded = functools.partial(_coded, moments.classes, fitted.tally.omitted > 0)
         is_small = isinstance(X, Scan) and moments.rows * moments.columns <= _HELD_VALUES
         held = (
-            reading(lambda x: [examples(x)], list.__add__)
-            if is_small or not is_chunked(X)
-            else None
+            reading(lambda x: [coded(x)], list.__add__) if is_small or not is_chunked(X) else None
         )
 
         def read(function: Any, add: Any) -> Any:
             if held:
                 return functools.reduce(add, map(function, held))
-            return reading(lambda chunk: function(examples(chunk)), add)
+            return reading(lambda chunk: function(coded(chunk)), add)
 
         centre, found = logistic.solve(read, moments, settings.C, settings.max_iter)
         if not found.converged:

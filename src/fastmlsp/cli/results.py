@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmlsp._checks import finite_rows
 from fastmlsp._extras import require
 from fastmlsp._replacing import replacing
 from fastmlsp._sources.lazy import each_chunk
@@ -41,7 +42,7 @@ def _named(model: Any, method: str, values: NDArray[Any]) -> dict[str, Any]:
 def _labels(model: Any, for_spreadsheets: bool, rows: Any) -> Any:
     """A row that a model omits gets an empty cell."""
     classes, places = model.classes_, np.zeros(len(rows), np.intp)
-    omitted = ~np.isfinite(rows).all(axis=1) & (model.nan_policy == "omit")
+    omitted = ~finite_rows(rows) & (model.nan_policy == "omit")
     places[~omitted] = np.searchsorted(
         classes, model.predict(rows[~omitted] if omitted.any() else rows)
     )

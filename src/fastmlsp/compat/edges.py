@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
 import warnings
@@ -12,11 +13,16 @@ import numpy as np
 from numpy import histogram_bin_edges as numpy_edges
 from numpy.typing import NDArray
 
-from fastmlsp._compute.binning import Binner, check_cells, extremes
+from fastmlsp._checks import NonFiniteError
+from fastmlsp._compute.binning import Binner, check_cells
 from fastmlsp._compute.cuda.arrays import to_host
+from fastmlsp._compute.extents import extremes, plain_quantiles
+from fastmlsp._compute.scatter import moments
 from fastmlsp.compat.devices import as_array, takes_device_arrays
 
 Array = NDArray[Any]
+
+_WORTH_A_KERNEL = 1 << 16
 
 
 def is_ordinary(array: Array) -> bool:
@@ -70,12 +76,20 @@ def _distance(low: Any, high: Any) -> Any:
 
 
 def _freedman_diaconis(x: Array) -> Any:
-    upper, lower = np.percentile(x, [75, 25])
+    upper, lower = plain_quantiles(x, [0.75, 0.25])
     return 2.0 * (upper - lower) * x.size ** (-1.0 / 3.0)
 
 
+def _deviation(x: Array) -> Any:
+    """NumPy sums narrow floats in their own type, and its rounding then decides the count."""
+    if x.size >= _WORTH_A_KERNEL and (x.dtype.kind != "f" or x.itemsize == 8):
+        with contextlib.suppress(NonFiniteError):
+            return np.sqrt(moments(x[:, None], None).scatter.item() / x.size)
+    return np.std(x)
+
+
 def _doane(x: Array, span: Any, _: Any) -> Any:
-    n, deviation = x.size, np.std(x)
+    n, deviation = x.size, _deviation(x)
     if n <= 2 or not deviation > 0:
         return 0.0
     skew = np.mean(np.power((x - np.mean(x)) / deviation, 3))
@@ -104,7 +118,7 @@ _WIDTHS: dict[str, Callable[[Array, Any, Any], Any]] = {
     "sqrt": lambda x, span, _: span / np.sqrt(x.size),
     "sturges": lambda x, span, _: span / (np.log2(x.size) + 1.0),
     "rice": lambda x, span, _: span / (2.0 * x.size ** (1.0 / 3)),
-    "scott": lambda x, *_: (24.0 * np.pi**0.5 / x.size) ** (1.0 / 3.0) * np.std(x),
+    "scott": lambda x, *_: (24.0 * np.pi**0.5 / x.size) ** (1.0 / 3.0) * _deviation(x),
     "fd": lambda x, *_: _freedman_diaconis(x),
     "auto": lambda x, *rest: min(
         max(_freedman_diaconis(x), _WIDTHS["sqrt"](x, *rest) / 2), _WIDTHS["sturges"](x, *rest)
@@ -131,7 +145,7 @@ def edges_for(a: Array, bins: Any, given_range: Any, weights: Array | None) -> A
             raise ValueError(f"{bins!r} is not a valid estimator for `bins`")
         if weights is not None:
             raise TypeError(f"bins={bins!r} cannot estimate the number of bins for weighted data.")
-        values = to_host(a).ravel()
+        values = to_host(a).reshape(-1)
         own = extremes(values) if given_range is None and a.size else None
         ends = outer_edges(values, given_range, own)
         count = _count_by_rule(values, bins, ends, own)

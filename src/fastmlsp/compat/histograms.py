@@ -12,7 +12,8 @@ from numpy import histogram as numpy_histogram
 from numpy import histogramdd as numpy_histogramdd
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from fastmlsp._compute.binning import Binner, check_cells, extremes
+from fastmlsp._compute.binning import Binner, check_cells
+from fastmlsp._compute.extents import extremes
 from fastmlsp.compat.devices import as_array, takes_device_arrays
 from fastmlsp.compat.edges import Array, as_values, edges_for, even_edges, is_ordinary, outer_edges
 

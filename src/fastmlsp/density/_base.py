@@ -3,11 +3,14 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import DensityMixin
 
 from fastmlsp._checks import Floats, as_generator, as_shares, check_count
-from fastmlsp._estimator import Estimator
+from fastmlsp._compute import blockwise
+from fastmlsp._compute.cuda.arrays import to_host
 from fastmlsp._fitted import Model, S
+from fastmlsp._queries import Queryable
 from fastmlsp._sources.chunks import Chunk
 from fastmlsp._sources.lazy import over_chunks
 
@@ -17,7 +20,7 @@ def shaped_like(values: Floats, argument: Any) -> Any:
     return values[0] if np.isscalar(argument) else values
 
 
-class Density(DensityMixin, Estimator[S, Model]):  # type: ignore[misc]
+class Density(DensityMixin, Queryable[S, Model]):  # type: ignore[misc]
     _takes_flat = True
     _is_discrete = False
 
@@ -56,7 +59,8 @@ class Density(DensityMixin, Estimator[S, Model]):  # type: ignore[misc]
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
         """Draw an array of shape (n_samples, n_features) from the density."""
         model: Any = self._model()
-        return model.sample(check_count(n_samples, "n_samples"), as_generator(random_state))
+        count, rng = check_count(n_samples, "n_samples"), as_generator(random_state)
+        return blockwise.drawn(model.sample, count, self.n_features_in_, rng)
 
     @over_chunks
     def cdf(self, X: Any) -> Any:
@@ -72,8 +76,8 @@ class Density(DensityMixin, Estimator[S, Model]):  # type: ignore[misc]
         """Return the values at which `cdf` reaches the shares `q`, for one variable."""
         return self._univariate("quantile").quantile(as_shares(q, "q")).reshape(np.shape(q))[()]
 
-    def _values(self, X: Any) -> Floats:
-        return self._rows(X)[:, 0].astype(np.float64)
+    def _values(self, X: Any) -> NDArray[Any]:
+        return to_host(self._rows(X)[:, 0])
 
     def _univariate(self, method: str) -> Any:
         if self.n_features_in_ != 1:

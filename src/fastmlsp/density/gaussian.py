@@ -33,8 +33,8 @@ class Gaussian(Parametric[Normal]):
         As for `KernelDensity`.
     """
 
-    _takes_column_sets = True
     _summary_settings = ("covariance_type",)
+    _buffers_rows = True
 
     def __init__(
         self,

@@ -65,7 +65,6 @@ class Histogram(Density[Bins, Steps]):
 
     _summary_type = Bins
     _summary_settings = ("bins", "range", "scale")
-    _takes_column_sets = True
     kind = "COUNT"
 
     def __init__(

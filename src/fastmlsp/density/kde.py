@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlsp._checks import Floats, as_ranges, as_shares, check_choice, check_count, check_real
+from fastmlsp._checks import Floats, as_ranges, as_shares, check_choice, check_count
+from fastmlsp._compute.column_set import whole
 from fastmlsp._fitted import Fitted, Settings
-from fastmlsp._solvers import bandwidth as bandwidths
 from fastmlsp._solvers import radial
 from fastmlsp._solvers.compressed import within_budget
 from fastmlsp._solvers.grid import MOST_POINTS
 from fastmlsp._solvers.kde import KernelEstimate
+from fastmlsp._solvers.kernel_settings import check_kernel_settings
 from fastmlsp._solvers.mixture import KERNELS
 from fastmlsp._solvers.walls import Walls
 from fastmlsp._sources.chunks import Chunk, Columns
@@ -61,7 +62,6 @@ class KernelDensity(Density[Samples, KernelEstimate]):
 
     _summary_type = Samples
     _summary_settings = ("bounds", "scale")
-    _queries_on_device = True
 
     def __init__(
         self,
@@ -144,8 +144,7 @@ class KernelDensity(Density[Samples, KernelEstimate]):
         ranges = as_ranges(range, columns)
         axes = [model.axis(k, sizes[k], ends) for k, ends in enumerate(ranges)]
         _check_grid_size(shape := [len(axis) for axis in axes])
-        points = np.stack(np.meshgrid(*axes, indexing="ij", copy=False), axis=-1)
-        logs = model.logpdf(points.reshape(-1, columns), beside_peak=True)
+        logs = model.logpdf_on_grid(axes)
         with np.errstate(under="ignore"):
             return Grid(axes, np.exp(logs, out=logs).reshape(shape))
 
@@ -162,14 +161,15 @@ class KernelDensity(Density[Samples, KernelEstimate]):
             bounds=walls and walls.pairs(places),
         )
 
+    def _rows(self, X: Any) -> NDArray[Any]:
+        """Queries on a GPU stay there."""
+        return whole(self._reader(is_query=True).rows(X, self._state().columns)[0])
+
     def _check_settings(self, settings: Settings, columns: Columns) -> None:
         settings.bandwidth = columns.in_order(settings.bandwidth, "bandwidth")
-        bandwidths.check(settings.bandwidth, columns.count)
+        check_kernel_settings(settings, columns.count)
         check_choice(settings.kernel, "kernel", KERNELS)
-        check_real(settings.rtol, "rtol", 0, 1)
-        check_choice(settings.method, "method", ("auto", "direct"))
         check_choice(settings.scale, "scale", ("linear", "log"))
-        check_real(settings.max_memory, "max_memory", 1, 2.0**80)
         Walls.parse(settings.bounds, columns.count)
 
     def _summarise(self, chunk: Chunk, settings: Settings) -> Samples:
@@ -193,7 +193,7 @@ class KernelDensity(Density[Samples, KernelEstimate]):
         return summary.with_dropped(chunk.rows, kept)
 
     def _within_budget(self, summary: Samples, settings: Settings, columns: Columns) -> Samples:
-        return within_budget(summary, settings)
+        return within_budget(summary, settings, settings.kernel)
 
     def _solve(self, fitted: Fitted[Samples, KernelEstimate]) -> KernelEstimate:
         fitted.summary = fitted.summary.settled()

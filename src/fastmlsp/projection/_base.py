@@ -8,13 +8,13 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute.scoring import Linear
-from fastmlsp._estimator import Estimator
 from fastmlsp._fitted import Model, S
+from fastmlsp._queries import Queryable
 from fastmlsp._sources.kinds import is_one_shot
 from fastmlsp._sources.lazy import over_chunks
 
 
-class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[S, Model]):  # type: ignore[misc]
+class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Queryable[S, Model]):  # type: ignore[misc]
     def _maps(self) -> Sequence[Linear]:
         raise NotImplementedError
 

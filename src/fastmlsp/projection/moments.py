@@ -30,8 +30,8 @@ class Moments(Estimator[ClassMoments, ClassMoments]):
 
     _summary_type = ClassMoments
     _summary_settings = ("halflife",)
-    _takes_column_sets = True
     _takes_flat = True
+    _buffers_rows = True
 
     def __init__(
         self, halflife: float | None = None, *, nan_policy: str = "raise", weight_kind: str = "auto"

@@ -34,8 +34,8 @@ class PCA(Projection[RowsOrMoments, Components]):
         As for `KernelDensity`.
     """
 
-    _takes_column_sets = True
     _summary_type = RowsOrMoments
+    _buffers_rows = True
 
     def __init__(
         self,

@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from fastmlsp._checks import as_numbers
-from fastmlsp._estimator import Estimator
+from fastmlsp._compute.column_set import ColumnSet
 from fastmlsp._fitted import Model, S
+from fastmlsp._queries import Queryable
 from fastmlsp._sources.chunks import Chunk
 from fastmlsp._summaries.moments import ClassMoments
 from fastmlsp._summaries.targets import Targets
@@ -19,7 +20,7 @@ def targets_of(chunk: Chunk) -> tuple[NDArray[Any], Targets]:
     return chunk.y, Targets(chunk.y.shape[1:], chunk.y_names)
 
 
-class Regressor(MultiOutputMixin, RegressorMixin, Estimator[S, Model]):  # type: ignore[misc]
+class Regressor(MultiOutputMixin, RegressorMixin, Queryable[S, Model]):  # type: ignore[misc]
     _takes_numeric_y = True
 
     def _as_y(self, y: Any) -> NDArray[Any]:
@@ -43,11 +44,15 @@ class Regressor(MultiOutputMixin, RegressorMixin, Estimator[S, Model]):  # type:
 
     def _errors(self, chunk: Chunk) -> ClassMoments:
         """The moments of the targets, then of their errors."""
-        if not (finite := chunk.finite_rows()).all():
-            raise ValueError(f"{chunk.describe_non_finite(int(finite.argmin()))}.")
         y, targets = targets_of(chunk)
         fitted: Any = self._state().summary
-        fitted.targets.merged(targets if targets.width > 1 else Targets(()))  # Checks their order.
+        fitted.targets.check_like(targets if targets.width > 1 else Targets(()))
         y = y.reshape(len(y), -1)
-        errors = y - self.predict(chunk.rows).reshape(y.shape)
-        return ClassMoments.of(np.hstack([y, errors]), chunk.weights, diagonal=True)
+        try:
+            with np.errstate(invalid="ignore"):
+                errors = y - self.predict(chunk.rows).reshape(y.shape)
+            return ClassMoments.of(ColumnSet([*y.T, *errors.T]), chunk.weights, diagonal=True)
+        except ValueError:  # Clean rows are read once; only now is it worth finding a bad one.
+            if (finite := chunk.finite_rows()).all():
+                raise
+            raise ValueError(f"{chunk.describe_non_finite(int(finite.argmin()))}.") from None

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from fastmlsp._checks import Floats, NonFiniteError, check_choice, check_real
+from fastmlsp._checks import Floats, NonFiniteError
 from fastmlsp._compute.bandwidth_matrix import Bandwidth
 from fastmlsp._compute.copying import copy_rows
 from fastmlsp._fitted import Fitted, Settings
 from fastmlsp._solvers import bandwidth as bandwidths
 from fastmlsp._solvers.compressed import within_budget
 from fastmlsp._solvers.compressed_smoother import CompressedSmoother, stand_ins
+from fastmlsp._solvers.kernel_settings import check_kernel_settings, pruning_tolerance
 from fastmlsp._solvers.smoother import Scales, Smoother
 from fastmlsp._solvers.smoother_bandwidth import cross_validated
 from fastmlsp._solvers.spread import WeightedSample
@@ -104,12 +105,9 @@ class KernelRegression(Regressor[Examples, Model]):
 
     def _check_settings(self, settings: Settings, columns: Columns) -> None:
         settings.bandwidth = columns.in_order(settings.bandwidth, "bandwidth")
-        bandwidths.check(settings.bandwidth, columns.count)
+        check_kernel_settings(settings, columns.count)
         if settings.degree not in (0, 1):
             raise ValueError(f"degree must be 0 or 1, got {settings.degree!r}.")
-        check_real(settings.rtol, "rtol", 0, 1)
-        check_choice(settings.method, "method", ("auto", "direct"))
-        check_real(settings.max_memory, "max_memory", 1, 2.0**80)
 
     def _summarise(self, chunk: Chunk, settings: Settings) -> Examples:
         y, targets = targets_of(chunk)
@@ -124,7 +122,7 @@ class KernelRegression(Regressor[Examples, Model]):
                 rows, weights, columns.count, int(settings.degree), counts=False
             )
             summary = replace(summary, proportions=found.widths)
-        return within_budget(summary, Settings(**vars(settings), kernel="gaussian"))
+        return within_budget(summary, settings)
 
     def _solve(self, fitted: Fitted[Examples, Model]) -> Model:
         examples, settings, bandwidth = fitted.summary, fitted.settings, _bandwidth(fitted)
@@ -132,7 +130,7 @@ class KernelRegression(Regressor[Examples, Model]):
         if examples.cells:
             return CompressedSmoother(examples, scales, bandwidth, settings)
         rows, weights, _, _ = examples.samples.whole()
-        rtol = None if settings.method == "direct" else settings.rtol
+        rtol = pruning_tolerance(settings)
         return Smoother(rows, weights, scales, bandwidth, rtol)
 
 

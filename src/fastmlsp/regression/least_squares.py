@@ -40,7 +40,6 @@ class LeastSquares(Regressor[NormalEquations, LinearFit]):
 
     _summary_type = NormalEquations
     _summary_settings = ("halflife",)
-    _takes_column_sets = True
     _buffers_rows = True
 
     def __init__(

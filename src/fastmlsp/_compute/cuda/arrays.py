@@ -14,10 +14,11 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
+from fastmlsp._compute.column_set import ColumnSet
 from fastmlsp._config import config, setting
 
 DLPACK_GPU, _DLPACK_MANAGED = 2, 13
-_HOST_TYPES = frozenset({np.ndarray, type(None), bool, int, float, str, list, tuple})
+_HOST_TYPES = frozenset({np.ndarray, ColumnSet, type(None), bool, int, float, str, list, tuple})
 _AS_IT_IS = nullcontext()
 
 

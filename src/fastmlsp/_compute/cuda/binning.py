@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastmlsp._compute.binning import Filled, in_memory_order, pieces
+from fastmlsp._compute.binning import Filled
 from fastmlsp._compute.cuda import memory
 from fastmlsp._compute.cuda.arrays import DeviceArray
 from fastmlsp._compute.cuda.card import card, launch
+from fastmlsp._compute.views import in_memory_order, pieces
 from fastmlsp._kernels import binning as fields
 from fastmlsp._kernels.cuda import binning
 from fastmlsp._kernels.cuda.runtime import cuda

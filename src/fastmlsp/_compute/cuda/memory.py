@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats, Indices
-from fastmlsp._compute.binning import pieces
 from fastmlsp._compute.cuda.arrays import DLPACK_GPU, DeviceArray, c_steps
 from fastmlsp._compute.cuda.card import card, launch_over
+from fastmlsp._compute.views import pieces
 from fastmlsp._kernels.cuda import moves
 from fastmlsp._kernels.cuda.runtime import StridedMemoryView, cuda
 
@@ -100,9 +100,8 @@ def readable(array: Any, dtypes: tuple[Any, ...] = FLOATS) -> DeviceArray:
     if isinstance(array, DeviceArray):
         return gathered(array, dtype)
     if array.ndim == 2 and abs(array.strides[0]) < abs(array.strides[1]):
-        return readable(
-            array.T, dtypes
-        ).T  # Transposing on the host would take longer than sending.
+        # Transposing on the host would take longer than sending.
+        return readable(array.T, dtypes).T
     memory = upload(np.ascontiguousarray(array, dtype).reshape(-1), dtype)
     return DeviceArray(memory, dtype, array.shape, c_steps(array.shape))
 

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
@@ -38,8 +37,7 @@ class Pairs:
         self.cloud, self._values, self.card = cloud, values, card()
         self._allowed = tolerance + ROUNDING
         bandwidth, columns = cloud.bandwidth, cloud.columns
-        factor = np.diag(bandwidth.widths) if bandwidth.factor is None else bandwidth.factor
-        self._inverse = solve_triangular(factor, np.eye(columns), lower=True) * cloud.profile.scale
+        self._inverse = bandwidth.inverse() * cloud.profile.scale
         self._frame = [memory.upload(x, np.float64) for x in (cloud.frame.centre, self._inverse)]
         self._weights = cloud.weight_panels().reshape(-1)[: cloud.size]
         degree = min(n for n, error in EXP2_ERRORS.items() if error <= self._allowed / 4)
