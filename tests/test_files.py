@@ -323,3 +323,37 @@ def test_long_work_shows_progress_on_a_terminal(monkeypatch, rng, progress, on_t
     with fastmlsp.config(progress=progress):
         PCA().fit(iter([ROWS, ROWS])).transform(np.zeros((10**6, 2)))
     assert ("rows" in stream.getvalue(), "blocks" in stream.getvalue()) == (shown, shown)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["a,b c,note", '1,2.5,"so he', "3,-4,said", '5,7e1,twice"'],
+        ["note;a;b c", '"so he;1;2.5', "", 'said";3;-4', "twice;5;7e1"],
+        ["a,note,b c", "1,so,2.5", '3,",-4', '5,",7e1'],
+    ],
+)
+def test_stray_quotes_swallow_no_rows(write, lines, end):
+    path = write(end.join(lines))
+    with pytest.raises(ValueError, match=r"column 'note'.* look like rows.*quote="):
+        Moments().fit(scan(path, ["a", "b c"]))
+    assert_moments_of(Moments().fit(scan(path, ["a", "b c"], quote="")), ROWS)
+    assert Moments().fit(scan(path, ["a", "b c"], quote='"')).n_samples_seen_ < 3
+
+
+def test_quoted_text_may_span_lines(write):
+    path = write('a,b c,note\n1,2.5,"Mill\n12 High St, Leek, UK"\n3,-4,"x\ny"\n5,7e1,"1,2,3"\n')
+    assert_moments_of(Moments().fit(scan(path, ["a", "b c"])), ROWS)
+    path = write("a,'b c',note\n1,2.5,'x,y'\n3,-4,z\n5,7e1,z\n")
+    assert_moments_of(Moments().fit(scan(path, ["a", "b c"], quote="'")), ROWS)
+
+
+def test_scans_do_not_disturb_each_other(write, small_chunks):
+    path = write("a\n" + "".join(f"{k}.5\n" for k in range(5000)))
+    list(scan(path))
+    sizes = [
+        [len(x) for x in tables] for tables in zip(*(scan(path) for _ in range(6)), strict=True)
+    ]
+    assert np.sum(sizes, axis=0).tolist() == [5000] * 6
+    assert_moments_of(Moments().fit(scan(write(CLEAN))), ROWS)

@@ -1,5 +1,6 @@
 """What a job of the sweep consists of."""
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -28,8 +29,6 @@ class Job:
     takes_weights: bool = True
     is_checked: bool = True
     """Whether contenders that return arrays compute the same numbers."""
-    command: str | None = None
-    """The model's name on the command line."""
 
 
 IN_MEMORY = {"takes_sources": False}
@@ -49,14 +48,17 @@ def estimator(name, ours, peers, methods, reference=None, **options):
     """A job for `fit`, and one for each of `methods`, which maps to its NumPy reference or None."""
     fitting = {OURS: fit(ours)} | {peer: fit(make) for peer, make in peers.items()}
     yield Job(f"{name}.fit", fitting | ({REFERENCE: reference} if reference else {}), **options)
-    for number, (method, plainly) in enumerate(methods.items()):
+    for method, plainly in methods.items():
         contenders = dict.fromkeys(fitting, call(method)) | (
             {REFERENCE: plainly} if plainly else {}
         )
-        own = options | ({"command": None} if number else {})
-        yield Job(f"{name}.{method}", contenders, fitting, **own)
+        yield Job(f"{name}.{method}", contenders, fitting, **options)
 
 
 def from_package(module, name, *arguments, **named):
-    """A maker of a peer's estimator. A peer that is not installed is left out."""
-    return lambda: getattr(__import__(module, fromlist=[name]), name)(*arguments, **named)
+    """A peer's function or class, imported when it is called: a missing peer is left out."""
+
+    def later(*more):
+        return getattr(importlib.import_module(module), name)(*more, *arguments, **named)
+
+    return later

@@ -1,8 +1,6 @@
 """Run jobs on inputs: time each contender, and compare the answers."""
 
 import re
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -12,26 +10,13 @@ import threadpoolctl
 
 import fastmlsp
 from bench.case import OURS
-from bench.sweep.inputs import SHAPES, Sample
+from bench.sweep import command_line
+from bench.sweep.inputs import Sample
 from bench.sweep.jobs import JOBS
 
 SECONDS = 0.02
 SPINNING = 0.12
 """For so many seconds after a call, the threads of OpenBLAS keep their cores busy."""
-PEER_SCRIPT = """
-import pickle, sys, pyarrow, pyarrow.csv, pandas
-from bench.sweep.jobs import JOBS
-job, name, path = next(x for x in JOBS if x.name == sys.argv[1]), *sys.argv[2:]
-X = pandas.read_csv(path, engine="pyarrow")
-if job.fitting:
-    with open(f"{path}.{name}", "rb") as file:
-        values = job.contenders[name](pickle.load(file), X.to_numpy()).reshape(len(X), -1)
-    table = pyarrow.table({str(k): column for k, column in enumerate(values.T)})
-    pyarrow.csv.write_csv(table, f"{path}.out.csv")
-else:
-    y = X.pop("y").to_numpy() if job.y else None
-    job.contenders[name](X.to_numpy(), y, None)
-"""
 
 
 def finished(result):
@@ -71,20 +56,22 @@ def _flat(answer):
     return np.concatenate([np.ravel(x) for x in parts])
 
 
-def differ(ours, theirs):
-    """Whether two answers are other numbers, beyond what a peer's signs and rounding explain."""
+def agree(ours, theirs):
+    """Whether two answers are the same but for signs and a peer's rounding; None if unlike in kind."""
     ours, theirs = _flat(ours), _flat(theirs)
     if ours is None or theirs is None or ours.shape != theirs.shape:
-        return False
-    if ours.dtype.kind != "f":
-        return bool(np.mean(ours != theirs) > 0.01)
-    ours, theirs = np.abs(ours), np.abs(theirs)
-    return bool(np.mean(~np.isclose(ours, theirs, 1e-2, 1e-2 * np.median(ours))) > 0.01)
+        return None
+    if ours.dtype.kind == "f":
+        ours, theirs = np.abs(ours), np.abs(theirs)
+        same = np.isclose(ours, theirs, 1e-2, 1e-2 * np.median(ours) + 1e-20)
+    else:
+        same = ours == theirs
+    # A row on the edge of a bin or of a class may fall either way.
+    return bool(np.sum(~same) <= (len(same) >= 10) + len(same) // 1000)
 
 
 def applies(job, name, shape):
-    if shape.interface == "command line":
-        return job.command is not None
+
     is_source = shape.interface not in ("array", "pandas", "Polars", "Arrow")
     unreadable = shape.interface == "chunks" and job.name == "LogisticRegression.fit"
     return not (
@@ -99,39 +86,11 @@ def applies(job, name, shape):
     )
 
 
-def _command_lines(job, names, X, y, sample):
-    """`fit` for a job that fits, and `apply` for one that queries."""
-    import pickle
-
-    import pandas as pd
-
-    frame = pd.DataFrame(X).add_prefix("x")
-    path = sample.file(frame if y is None or job.fitting else frame.assign(y=y))
-    lines = {name: ["-c", PEER_SCRIPT, job.name, name, path] for name in names}
-    saved = path.with_suffix(".npz")
-    if job.fitting:
-        for name in names:
-            model = job.fitting.get(name, job.fitting[OURS])(X, y, None)
-            path.with_name(f"{path.name}.{name}").write_bytes(pickle.dumps(model))
-        job.fitting[OURS](frame, y, None).save(saved)
-        method, output = job.name.rpartition(".")[2], path.with_name("out.csv")
-        lines[OURS] = ["-m", "fastmlsp", "apply", saved, path, "--method", method, "-o", output]
-    else:
-        target = ["--target", "y"] * bool(job.y)
-        lines[OURS] = ["-m", "fastmlsp", "fit", job.command, path, *target, "-o", saved]
-    run = partial(subprocess.run, check=True, capture_output=True)
-    return {
-        name: lambda line=line: partial(run, [sys.executable, *line])
-        for name, line in lines.items()
-    }
-
-
 def _preparations(job, sample):
     """For each contender, a function that does any fitting and returns the call to time."""
     X, y = job.values(sample.X[:, : job.columns]), job.y and getattr(sample, job.y)
     names = [OURS] if len(X) > job.most_peer_rows else list(job.contenders)
-    if sample.shape.interface == "command line":
-        return _command_lines(job, [x for x in names if x != "intelex"], X, y, sample)
+
     ours, theirs = sample.source(X, None if job.fitting else y)
 
     def prepared(name):
@@ -144,9 +103,9 @@ def _preparations(job, sample):
     return {name: partial(prepared, name) for name in names}
 
 
-def measured(job, sample):
+def measured(preparations, *, is_checked):
     seconds, answers = {}, {}
-    for name, prepare in _preparations(job, sample).items():
+    for name, prepare in preparations.items():
         try:
             function = prepare()
             _until_idle()
@@ -154,15 +113,26 @@ def measured(job, sample):
         except Exception:
             if name == OURS:  # A peer may be missing, or refuse the input.
                 raise
-    differing = [x for x in answers if job.is_checked and differ(answers[OURS], answers[x])]
-    return {"job": job.name, "rows": sample.shape.rows, "seconds": seconds, "differing": differing}
+    ours = answers.pop(OURS)
+    verdicts = {agree(ours, theirs) for theirs in answers.values() if is_checked} - {None}
+    return {"seconds": seconds, "agrees": any(verdicts) if verdicts else None}
 
 
-def sweep(jobs, inputs):
-    for name, shape in SHAPES.items():
-        if not re.search(inputs, name):
-            continue
-        sample = Sample(shape)
+def _cases(name, sample):
+    if sample.shape.interface == "command line":
+        return [(job, lines, False) for job, lines in command_line.jobs(sample)]
+    return (
+        (job.name, partial(_preparations, job, sample), job.is_checked)
+        for job in JOBS
+        if applies(job, name, sample.shape)
+    )
+
+
+def sweep(jobs, shapes):
+    """Yield a result for each job that matches the pattern, on each of the named shapes."""
+    for name, shape in shapes.items():
         with fastmlsp.config(threads=shape.threads), threadpoolctl.threadpool_limits(shape.threads):
-            for job in (x for x in JOBS if re.search(jobs, x.name) and applies(x, name, shape)):
-                yield measured(job, sample) | {"input": name}
+            for job, preparations, is_checked in _cases(name, Sample(shape)):
+                if re.search(jobs, job):
+                    case = {"job": job, "input": name, "rows": shape.rows}
+                    yield case | measured(preparations(), is_checked=is_checked)

@@ -13,6 +13,7 @@ from fastmlsp._fitted import differences
 from fastmlsp._load import from_content, read_content
 from fastmlsp._progress import Progress
 from fastmlsp._sources.scan import Scan
+from fastmlsp._sources.text_options import TextOptions
 
 E = TypeVar("E", bound=Estimator[Any, Any])
 
@@ -35,7 +36,8 @@ def _resumed(fresh: E, path: Path, job: dict[str, Any]) -> tuple[E, tuple[int, i
         raise ValueError(f"The checkpoint is for other files, or for another order. {again}")
     if changed := [name for name, stamp in job["files"].items() if earlier["files"][name] != stamp]:
         raise ValueError(f"{changed[0]} has changed since the checkpoint was written. {again}")
-    if earlier["reading"] != job["reading"]:
+    chosen, options, *beside = earlier["reading"]
+    if (chosen, TextOptions(*options), *beside) != job["reading"]:
         raise ValueError(f"The checkpoint is for other columns or options of reading. {again}")
     settings, columns = fresh._settings(), model._state().columns
     if type(model) is type(fresh):

@@ -21,8 +21,12 @@ def _linear_scores(model, X):
 def _linear():
     eigen = partial(discriminant_analysis.LinearDiscriminantAnalysis, solver="eigen")
     methods = dict.fromkeys(["predict", "predict_proba", "predict_log_proba"])
-    lda = (fm.LinearDiscriminantAnalysis, {"scikit-learn": eigen})
-    yield from estimator("LDA", *lda, methods, command="lda", **LABELLED, **UNWEIGHTED)
+    peers = {
+        "scikit-learn": eigen,
+        "scikit-learn's SVD": discriminant_analysis.LinearDiscriminantAnalysis,
+    }
+    lda = (fm.LinearDiscriminantAnalysis, peers)
+    yield from estimator("LDA", *lda, methods, **LABELLED, **UNWEIGHTED)
     # scikit-learn's projection is not centred.
     yield Job(
         "LDA.transform",
@@ -50,7 +54,7 @@ def _bayes():
     quadratic = partial(discriminant_analysis.QuadraticDiscriminantAnalysis, solver="eigen")
     yield from estimator(
         "BayesClassifier", fm.BayesClassifier, {"scikit-learn": quadratic},
-        {"predict": None, "predict_proba": None}, command="bayes", **LABELLED, **UNWEIGHTED,
+        {"predict": None, "predict_proba": None},  **LABELLED, **UNWEIGHTED,
     )  # fmt: skip
     for name, density, peer, options in [
         ("diagonal", fm.Gaussian("diag"), naive_bayes.GaussianNB, {}),

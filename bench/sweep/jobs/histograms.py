@@ -79,7 +79,12 @@ def _estimator():
         return model.values(), model.variances(), model.counts()
 
     contenders = {OURS: fit(partial(fm.Histogram, 64)), "SciPy": by_scipy} | _peers(64)
-    yield Job("Histogram.fit", contenders, columns=1, most_rows=10**8, command="histogram")
+    yield Job(
+        "Histogram.fit",
+        contenders,
+        columns=1,
+        most_rows=10**8,
+    )
     yield Job("Histogram.fit, 2-D", {OURS: plottable} | _peers(50), columns=2, is_checked=False)
     fitting = {OURS: on_numpys_edges, "SciPy": by_scipy}
     yield Job("Histogram.pdf", dict.fromkeys(fitting, call("pdf")), fitting, columns=1)

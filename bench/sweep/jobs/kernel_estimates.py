@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from scipy import special, stats
+from scipy import optimize, special, stats
 from sklearn import neighbors
 
 import fastmlsp as fm
@@ -70,16 +70,12 @@ def _few_queries():
 def _fitted():
     def quantile(model, X):
         values, width = model.dataset[0], model.covariance[0, 0] ** 0.5
-        low, high = values.min() - 9 * width, values.max() + 9 * width
-        find = partial(from_package, "scipy.optimize", "brentq")
-        return np.array(
-            [
-                find(
-                    lambda x, q=q: special.ndtr((x - values) / width) @ model.weights - q, low, high
-                )()
-                for q in (0.1, 0.5, 0.9)
-            ]
-        )
+        ends = values.min() - 9 * width, values.max() + 9 * width
+
+        def excess(x, share):
+            return special.ndtr((x - values) / width) @ model.weights - share
+
+        return np.array([optimize.brentq(excess, *ends, share) for share in (0.1, 0.5, 0.9)])
 
     fitting = {OURS: fit(partial(fm.KernelDensity, "scott")), "SciPy": _by_scipy}
     yield Job("KernelDensity.fit", fitting, most_columns=40)
@@ -138,11 +134,9 @@ def _at_every_row():
 def _grids():
     def by_fft(kernel, size, X, y, w):
         # KDEpy's bandwidth is the kernel's deviation.
-        width = _width(X) / 4 / (5**0.5 if kernel == "epanechnikov" else 1)
-        model = from_package(
-            "KDEpy", "FFTKDE", kernel=kernel[:3].replace("gau", kernel), bw=width
-        )()
-        return model.fit(np.asarray(X, float), w).evaluate(size)
+        name, deviation = ("epa", 5**-0.5) if kernel == "epanechnikov" else (kernel, 1)
+        model = from_package("KDEpy", "FFTKDE")(name, _width(X) / 4 * deviation)
+        return model.fit(np.ascontiguousarray(X, float), w).evaluate(size)
 
     def on_a_grid(kernel, size, X, y, w):
         return fm.KernelDensity(_width(X) / 4, kernel).fit(X, None, w).grid(size)
@@ -161,11 +155,11 @@ def _grids():
 
 def _bandwidths():
     def by_kdepy(X, y, w):
-        rule = partial(from_package, "KDEpy.bw_selection", "improved_sheather_jones")
-        return rule(np.asarray(X, float), w)()
+        rule = from_package("KDEpy.bw_selection", "improved_sheather_jones")
+        return rule(np.asarray(X, float), w)
 
     def by_statsmodels(X, y, w):
-        return from_package("statsmodels.nonparametric.bandwidths", "bw_silverman", X)()
+        return from_package("statsmodels.nonparametric.bandwidths", "bw_silverman")(X)
 
     for rule, peers, options in [
         ("auto", {"KDEpy": by_kdepy}, {"columns": 1}),

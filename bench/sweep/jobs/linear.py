@@ -41,7 +41,6 @@ def _moments():
         "Moments.fit",
         {OURS: read, "NumPy": covariance, "intelex": _by_intelex},
         most_rows=10**8,
-        command="moments",
     )
     yield Job("Moments.fit by class", {OURS: read, REFERENCE: by_class}, y="y", is_checked=False)
     yield Job("Moments(halflife).fit", {OURS: partial(read, halflife=1e5), REFERENCE: fading})
@@ -82,8 +81,7 @@ def _components():
     peers = {"scikit-learn": eigh, "intelex": from_package("sklearnex.decomposition", "PCA")}
     yield from estimator(
         "PCA", fm.PCA, peers, {"transform": projected},
-        lambda X, y, w: np.linalg.eigh(np.atleast_2d(covariance(X, y, w))),
-        command="pca", **UNWEIGHTED,
+        lambda X, y, w: np.linalg.eigh(np.atleast_2d(covariance(X, y, w))),  **UNWEIGHTED,
     )  # fmt: skip
     fitting = {OURS: fit(fm.PCA), "scikit-learn": fit(eigh)}
     contenders = dict.fromkeys(fitting, call("inverse_transform")) | {REFERENCE: restored}
@@ -121,11 +119,6 @@ def _least_squares():
             "statsmodels.api", "WLS", y, _design(X), 1.0 if w is None else w
         )().fit()
 
-    def products(X, y, w):
-        X = np.asarray(X, float)
-        weighted = X.T if w is None else X.T * w
-        return weighted @ X, weighted @ y
-
     def interval(model, X):
         values = model.predict(Z := _design(X))
         spread = np.sqrt(np.einsum("ij,ij->i", Z @ model.cov_params(), Z) + model.scale)
@@ -150,7 +143,7 @@ def _least_squares():
     yield from estimator(
         "LeastSquares", fm.LeastSquares, peers,
         {"predict": lambda m, X: np.asarray(X) @ m.coef_ + m.intercept_}, by_lstsq,
-        y="t", command="least-squares", most_rows=10**8, most_peer_rows=10**7,
+        y="t",  most_rows=10**8, most_peer_rows=10**7,
     )  # fmt: skip
     alphas, slow = np.geomspace(1e-3, 1e3, 13), {"y": "t", "most_peer_rows": 400_000}
     search = {"RidgeCV": partial(linear_model.RidgeCV, alphas)}
@@ -166,11 +159,8 @@ def _least_squares():
         },
         **slow,
     )
-    yield Job(
-        "LeastSquares, fit and normal_equations",
-        {OURS: lambda *data: ours(*data).normal_equations(), REFERENCE: products},
-        y="t",
-    )
+    equations = {OURS: lambda model, X: model.normal_equations()}
+    yield Job("LeastSquares.normal_equations", equations, {OURS: ours}, y="t", **IN_MEMORY)
     yield Job(
         "LeastSquares.predict_interval",
         {OURS: call("predict_interval"), "statsmodels": interval},

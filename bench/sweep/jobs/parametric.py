@@ -60,11 +60,14 @@ def _gaussian():
         return [(x.mean(), x.std(), (x - logs[0]).std(), np.isinf(x).sum()) for x in logs]
 
     fitting = {OURS: fit(fm.Gaussian), "SciPy": by_scipy}
-    yield Job("Gaussian.fit", fitting, command="gaussian")
+    yield Job(
+        "Gaussian.fit",
+        fitting,
+    )
     diagonal = {OURS: fit(partial(fm.Gaussian, "diag")), REFERENCE: variances}
     yield Job("Gaussian(diag).fit", diagonal)
     logs = dict.fromkeys(fitting, call("logpdf"))
-    yield Job("Gaussian.logpdf", logs, fitting, command="gaussian", most_rows=10**8)
+    yield Job("Gaussian.logpdf", logs, fitting, most_rows=10**8)
     yield Job("Gaussian.pdf", dict.fromkeys(fitting, call("pdf")), fitting)
     totals = {
         OURS: lambda m, X: (m.score(X), m.score_samples(X[:1])),

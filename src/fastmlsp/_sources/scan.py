@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import functools
 import os
 import re
@@ -18,9 +19,10 @@ from fastmlsp._checks import check_choice, check_count
 from fastmlsp._config import setting
 from fastmlsp._sources.binary_files import ArrayFile, ParquetFile
 from fastmlsp._sources.chunks import Place
+from fastmlsp._sources.database import borrowed_database
 from fastmlsp._sources.paths import files_of
 from fastmlsp._sources.tables import Table, frame_of
-from fastmlsp._sources.text_file import TextFile, new_database
+from fastmlsp._sources.text_file import TextFile
 from fastmlsp._sources.text_options import NA_VALUES, TextOptions
 
 File = TextFile | ParquetFile | ArrayFile
@@ -57,9 +59,9 @@ def _place_of(column: str | int, file: File) -> int:
     raise ValueError(f"{file.path} has no column {column!r}: {known}.{hint}")
 
 
-def _read_ahead(items: Iterator[Table]) -> Iterator[Table]:
+def _read_ahead(items: Iterator[Table], resources: contextlib.ExitStack) -> Iterator[Table]:
     """Read the next chunk while the caller works on this one."""
-    with ThreadPoolExecutor(1, "fastmlsp-reader") as reader:
+    with resources, ThreadPoolExecutor(1, "fastmlsp-reader") as reader:
         coming = reader.submit(next, items, None)
         while (item := coming.result()) is not None:
             coming = reader.submit(next, items, None)
@@ -89,7 +91,8 @@ class Scan:
         but the `labels`; None allows text in any.
         """
         threads = setting("threads")
-        database = functools.cache(lambda: new_database(threads))
+        borrowed = contextlib.ExitStack()
+        database = functools.cache(lambda: borrowed.enter_context(borrowed_database(threads)))
 
         def opened(path: Path) -> File:
             if (suffix := path.suffix.lower()) == ".npy":
@@ -119,7 +122,7 @@ class Scan:
                         )
                     row += len(data)
 
-        return _read_ahead(read())
+        return _read_ahead(read(), borrowed)
 
     def _names(
         self, file: File, expected: Sequence[str], beside: Sequence[str], *, only: bool
@@ -169,6 +172,7 @@ def scan(
     encoding: str = "utf-8",
     na_values: Any = NA_VALUES,
     text: Any = (),
+    quote: str | None = None,
 ) -> Scan:
     """Return a lazy source over local CSV, TSV, Parquet and `.npy` files, for any estimator.
 
@@ -192,6 +196,9 @@ def scan(
         What means a missing value, besides an empty field.
     text : list of names
         Columns of labels to read as text even if they start with numbers.
+    quote : str, optional
+        The mark around fields, or "" for none. By default it is the double quote, and a quoted field
+        whose lines look like rows is an error.
     """
     paths = tuple(file for pattern in _as_tuple(path) for file in files_of(pattern))
     if not paths:
@@ -202,6 +209,8 @@ def scan(
     if chosen is not None and not 0 < len(chosen) == len(set(chosen)):
         raise ValueError(f"columns must name one or more distinct columns, got {columns!r}.")
     check_choice(decimal, "decimal", (".", ","))
+    if quote is not None:
+        check_choice(quote, "quote", ('"', "'", ""))
     encoding = _ENCODINGS.get(codecs.lookup(encoding).name, encoding)
     check_choice(encoding, "encoding", ("utf-8", "utf-16", "latin-1"))
     if header is not None and not isinstance(header, bool):
@@ -209,13 +218,6 @@ def scan(
         if not all(isinstance(name, str) for name in header):
             raise ValueError(f"header must be True, False or a list of names, got {header[0]!r}.")
     missing = tuple(map(str, _as_tuple(na_values)))
-    options = (
-        delimiter,
-        decimal,
-        header,
-        check_count(skip, "skip"),
-        encoding,
-        missing,
-        _as_tuple(text),
-    )
-    return Scan(paths, chosen, TextOptions(*options))
+    skip, text = check_count(skip, "skip"), _as_tuple(text)
+    options = TextOptions(delimiter, decimal, header, skip, encoding, missing, text, quote)
+    return Scan(paths, chosen, options)

@@ -20,19 +20,6 @@ from fastmlsp._sources.text_options import TextOptions, as_number, explained
 _NO_DELIMITER = "\x1f"
 _PEEKING = {"nullstr": [""], "buffer_size": 1 << 22}
 _SNIFFED_ROWS = 2048
-_MEGABYTES_PER_THREAD = 128
-
-
-def new_database(threads: int) -> Any:
-    """One serves a whole reading of a scan, since it takes longer to open than a small file."""
-    settings = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "threads": threads,
-        "memory_limit": f"{_MEGABYTES_PER_THREAD * (threads + 1)}MB",
-        "temp_directory": "",
-    }
-    return require("duckdb", "files").connect(config=settings)
 
 
 class TextFile:
@@ -40,7 +27,10 @@ class TextFile:
         self.path, self._options, self._database = path, options, database
         self._duckdb, self._arrow = require("duckdb", "files"), require("pyarrow", "files")
         self._pattern, self._skip = glob.escape(str(path)), options.skip
-        self._queries = itertools.count()
+        self._queries, self._quote = (
+            itertools.count(),
+            '"' if options.quote is None else options.quote,
+        )
         pads = ("",) if options.delimiter == " " else ("", " ")
         self._missing = [pad + value for value in ("", *options.na_values) for pad in pads]
         self.names: Sequence[str] = ()
@@ -58,6 +48,8 @@ class TextFile:
         try:
             with self._database.cursor() as connection:
                 connection.execute("SET enable_progress_bar = false")
+                # With less, its threads wait while a chunk is handed over.
+                connection.execute("SET streaming_buffer_size = '16MB'")
                 yield connection
         except (self._duckdb.Error, OSError, self._arrow.ArrowException) as error:
             raise ValueError(explained(str(error), self.path, self.names, self._options)) from error
@@ -68,8 +60,8 @@ class TextFile:
             "hive_partitioning": False,
             "skip": self._skip,
             "comment": "",
-            "quote": '"',
-            "escape": '"',
+            "quote": self._quote,
+            "escape": self._quote,
             "encoding": self._options.encoding,
             "decimal_separator": self._options.decimal,
             "nullstr": self._missing,
@@ -117,7 +109,7 @@ class TextFile:
             raise ValueError(f"{self.path} is empty.")
         self._delimiter, found = self._sniff(connection, options.delimiter)
         # The sniffer may take a decimal comma for the delimiter, or give up on a stray quote.
-        bare = re.sub('"[^"]*"', "", line)
+        bare = "".join(line.split(self._quote)[::2]) if self._quote else line
         others = [mark for mark in ";\t|," if mark in bare and mark != options.decimal]
         starts_with_number = as_number(re.split("[;\t|]", bare)[0], ",") is not None
         is_decimal = self._delimiter == options.decimal and starts_with_number
@@ -166,12 +158,22 @@ class TextFile:
         types = ["DOUBLE" if k in numbers else kind for k, kind in enumerate(self._as_text)]
         with self._connection() as connection:
             rows = self._rows(connection, types, header=self._has_header)
-            result = rows.select(
-                ", ".join(f"nfc_normalize(c{k})" if k in text else f"c{k}" for k in places)
-            )
+            chosen = [f"nfc_normalize(c{k})" if k in text else f"c{k}" for k in places]
+            quotable = [
+                k
+                for k, is_number in enumerate(self._is_number)
+                if self._options.quote is None and (k in text or not is_number) and k not in numbers
+            ]
+            spanning = [
+                f"if(contains(c{k}, chr(10)) OR contains(c{k}, chr(13)), c{k}, NULL)"
+                for k in quotable
+            ]
+            result = rows.select(", ".join(chosen + spanning))
             are_blank = self._blank_or_missing(connection, places)
             for batch in result.to_arrow_reader(rows_per_chunk(len(places))):
-                table = self._arrow.Table.from_batches([batch])
+                for k, fields in zip(quotable, batch.columns[len(places) :], strict=True):
+                    self._refuse_rows_in_quotes(fields.drop_null().to_pylist(), k)
+                table = self._arrow.Table.from_batches([batch]).select(range(len(places)))
                 if all(column.null_count for column in table.columns):
                     nulls = (np.asarray(column.is_null()) for column in table.columns)
                     dropped = functools.reduce(np.logical_and, nulls).copy()
@@ -187,6 +189,26 @@ class TextFile:
                         table = table.set_column(k, f"c{place}", labels)
                 yield table.slice(min(start, len(table)))
                 start = max(0, start - len(table))
+
+    def _refuse_rows_in_quotes(self, fields: list[str], place: int) -> None:
+        """Two stray quotes make one valid field of all the rows between them."""
+        mark, count = self._delimiter, len(self._is_number)
+
+        def is_row(line: str) -> bool:
+            cells = line.split(mark)
+            return len(cells) == count and all(
+                cell.strip() in self._missing or as_number(cell, self._options.decimal) is not None
+                for cell in itertools.compress(cells, self._is_number)
+            )
+
+        for field in (x for x in fields if x.count(mark) >= count - 1):
+            lines = re.split("[\r\n]+", mark * place + field + mark * (count - 1 - place))
+            if all(map(is_row, lines)):
+                raise ValueError(
+                    f"{self.path}, column {self.names[place]!r}: the quoted field that starts "
+                    f"{field[:40]!r} spans {len(lines)} lines that look like rows. If they are, "
+                    f"""give quote="". If it is one field, give quote='"'."""
+                )
 
     def _blank_or_missing(self, connection: Any, places: list[int]) -> Iterator[bool]:
         """For each row that has no value in those columns, whether it is blank, and so no row.

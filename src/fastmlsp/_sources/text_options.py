@@ -19,6 +19,7 @@ class TextOptions(NamedTuple):
     encoding: str
     na_values: tuple[str, ...]
     text: tuple[str, ...]
+    quote: str | None = None
 
 
 def as_number(cell: str | None, decimal: str) -> float | None:
@@ -57,5 +58,5 @@ def explained(message: str, path: Path, names: Sequence[str], options: TextOptio
     cause = " ".join(re.split(r"\n\n|The search space|Possible", message)[0].split())
     return (
         f"{where} cannot be read as delimited text. Are its line ends mixed, or is a quote left "
-        f"open? See also delimiter=, skip= and encoding=. {cause}"
+        f"open? See also quote=, delimiter=, skip= and encoding=. {cause}"
     )

@@ -7,7 +7,7 @@ import warnings
 
 from fastmlsp._extras import require
 
-_READING = "columns|delimiter|decimal|skip|encoding|na_values|text"
+_READING = "columns|delimiter|decimal|skip|encoding|na_values|text|quote"
 
 
 def _as_flags(message: str) -> str:
@@ -20,7 +20,7 @@ def _as_flags(message: str) -> str:
     ]:
         message = message.replace(keyword, flag)
     return re.sub(
-        rf"""\b({_READING})=(?:\[(.*?)\]|(?=(")))?""",
+        rf"""\b({_READING})=(?:\[(.*?)\]|(?=(["'])))?""",
         lambda found: (
             f"--{found[1].replace('_', '-')}{' ' * bool(found[2] or found[3])}{found[2] or ''}"
         ),
@@ -48,3 +48,11 @@ def main(arguments: list[str] | None = None) -> int:
         return 2 if usage else 1
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+def run() -> None:
+    """`main` as a whole process."""
+    # Looking for cycles among the objects of the imports, and again at exit, takes a third of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    sys.exit(main())

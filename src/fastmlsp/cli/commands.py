@@ -34,6 +34,7 @@ Header = Annotated[bool | None, typer.Option(help="Whether the first line has na
 Names = Annotated[str | None, _text("Names for files that have no header.", "A,B")]
 Skip = Annotated[int | None, _text("Lines to pass over at the start of each file.", "N")]
 Encoding = Annotated[str | None, _text("utf-8 (the default), utf-16 or latin-1.")]
+Quote = Annotated[str | None, _text("The mark around fields; empty for none.")]
 Missing = Annotated[str | None, _text("What means a missing value, such as NA.", "A,B")]
 
 
@@ -43,7 +44,7 @@ def _listed(text: str | None) -> list[str] | None:
 
 def _scan(files: list[str], given: dict[str, Any]) -> Any:
     """`given` has a command's options."""
-    options = {name: given[name] for name in ("delimiter", "decimal", "skip", "encoding")}
+    options = {name: given[name] for name in ("delimiter", "decimal", "skip", "encoding", "quote")}
     options |= {name: _listed(given.get(name)) for name in ("columns", "na_values", "text")}
     options["header"] = _listed(given["names"]) or given["header"]
     return fastmlsp.scan(files, **{name: x for name, x in options.items() if x is not None})
@@ -84,6 +85,7 @@ def fit(
     skip: Skip = None,
     encoding: Encoding = None,
     na_values: Missing = None,
+    quote: Quote = None,
     text: Annotated[str | None, _text("Labels to read as text, not numbers.", "Y")] = None,
 ) -> None:
     """Fit a model to files, and save it."""
@@ -121,6 +123,7 @@ def apply(
     skip: Skip = None,
     encoding: Encoding = None,
     na_values: Missing = None,
+    quote: Quote = None,
 ) -> None:
     """Write each row's log-density, projection or prediction."""
     from fastmlsp.cli import results

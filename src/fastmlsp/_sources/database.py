@@ -1,0 +1,32 @@
+"""The DuckDB database through which a scan reads its text files."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from fastmlsp._extras import require
+
+_MEGABYTES_PER_THREAD = 128
+_SETTINGS = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "enable_external_file_cache": False,
+    "temp_directory": "",
+    "threads": 1,
+}
+
+_spare: list[Any] = []
+
+
+@contextlib.contextmanager
+def borrowed_database(threads: int) -> Iterator[Any]:
+    """One reading has it to itself. It is kept for the next, since opening one takes 10 ms."""
+    try:
+        database = _spare.pop()
+    except IndexError:
+        database = require("duckdb", "files").connect(config=_SETTINGS)
+    database.execute(f"SET memory_limit = '{_MEGABYTES_PER_THREAD * (threads + 1)}MB'")
+    database.execute(f"SET threads = {threads}")
+    yield database
+    database.execute("SET threads = 1")  # It then has none of its own, which a fork would lose.
+    _spare[:] = [database]
