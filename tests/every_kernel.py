@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastmlsp import BayesClassifier, KernelDensity, LeastSquares, LogisticRegression, histogram
+from fastmlsp._compute.raster import points_of
 from reference import kde, moments, regression
 from tests.helpers import assert_logs_close
 
@@ -16,6 +17,12 @@ def check():
         assert_logs_close(model.logpdf(Q), kde.logpdf(X, Q, model.bandwidth_matrix_, kernel))
         variances = model.bandwidth_**2 / X.var(axis=0)
         np.testing.assert_allclose(variances, variances[0], rtol=1e-12)
+
+    for kernel, d in [("gaussian", 2), ("gaussian", 3), ("epanechnikov", 2)]:
+        X = rng.normal(size=(900, d))
+        axes, density = KernelDensity(0.5, kernel).fit(X).grid(43)
+        expected = np.exp(kde.logpdf(X, points_of(axes)[::53], 0.5, kernel))
+        np.testing.assert_allclose(density.ravel()[::53], expected, 1e-6)
 
     X = rng.standard_t(3, size=(60_000, 2))
     for kernel, rtol in [("gaussian", 1e-6), ("gaussian", 1e-10)]:

@@ -71,6 +71,33 @@ def test_changed_inputs_are_refused(source, monkeypatch):
         run(source, 9, monkeypatch)
 
 
+def test_a_checkpoint_of_version_0_2_goes_on(source, monkeypatch):
+    run(source, 2, monkeypatch)
+    content = _archive.read(path := source.paths[0].with_name("c"), None)
+    columns, options, *beside = content["checkpoint"]["reading"]
+    content["checkpoint"]["reading"] = (columns, options[:7], *beside)  # It had no `quote`.
+    _archive.write(path, content)
+    assert run(source, 99, monkeypatch).n_samples_seen_ == 5991
+
+
+def test_a_fit_that_is_killed_while_it_writes_a_checkpoint(source, monkeypatch):
+    code = """
+        import os, signal, sys
+        from fastmlsp import LeastSquares, _checkpoint, fit_with_checkpoint, scan
+        from fastmlsp._sources import tables
+        tables.CHUNK_VALUES, _checkpoint._WORK_PER_SAVE, saves = 1, 0, iter(range(3))
+        os.fsync = lambda _: next(saves, None) is None and os.kill(os.getpid(), signal.SIGKILL)
+        model = LeastSquares(halflife=999, nan_policy="omit")
+        fit_with_checkpoint(model, scan(sys.argv[2:]), "y", checkpoint=sys.argv[1], every=0)
+    """
+    process = start_python(code, path := source.paths[0].with_name("c"), *source.paths)
+    process.communicate()
+    assert process.returncode == -9
+    assert 0 < fastmlsp.load(path).n_samples_seen_ < 5991
+    expected = LeastSquares(halflife=999, nan_policy="omit").fit(source, "y")
+    np.testing.assert_allclose(run(source, 99, monkeypatch).coef_, expected.coef_, 1e-12)
+
+
 def test_a_kill_while_saving_leaves_the_old_file(tmp_path):
     Moments().fit([1, 2]).save(tmp_path / "model.npz")
     code = """

@@ -66,6 +66,23 @@ with multiprocessing.get_context("fork").Pool(2) as children:
 
 
 @posix
+def test_fork_after_a_scan(tmp_path):
+    (tmp_path / "a.csv").write_text("a\n1.5\n2.5\n")
+    run_python(
+        """
+        import os, sys, fastmlsp
+        def check():
+            assert fastmlsp.Moments().fit(fastmlsp.scan(sys.argv[1])).mean_ == 2
+        check()
+        child = os.fork()
+        check()
+        assert not child or os.waitpid(child, 0)[1] == 0
+        """,
+        tmp_path / "a.csv",
+    )
+
+
+@posix
 def test_ctrl_c_stops_a_long_evaluation():
     process = start_python(
         CHECK

@@ -63,6 +63,23 @@ def test_chunking_by_an_iterator(case, rng):
     case.assert_same(case.subject.new().fit(chunks), case.fit())
 
 
+def test_chunking_by_a_source_that_refills_its_buffer(case):
+    def chunks(buffer):
+        for start in range(0, len(case.X), len(buffer)):
+            buffer[:] = case.X[(rows := slice(start, start + len(buffer)))]
+            yield buffer if case.y is None else (buffer, case.y[rows])
+
+    case.assert_same(case.subject.new().fit(chunks(np.empty((40, 3)))), case.fit())
+
+
+def test_chunking_into_single_weighted_rows(case, rng):
+    model, weights = case.subject.new(), rng.integers(0, 4, len(case.X)) * 0.3
+    for k in range(len(case.X)):
+        model.partial_fit(case.X[k : k + 1], rows_of(case.y, slice(k, k + 1)), weights[k : k + 1])
+    case.assert_same(model, case.fit(weights=weights))
+    assert model.n_omitted_ == np.sum(weights == 0)
+
+
 def test_order_of_merges_does_not_matter(case, rng):
     parts = [
         case.subject.new().partial_fit(case.X[at], rows_of(case.y, at)) for at in splits(rng, 400)
@@ -124,6 +141,13 @@ def test_layout_of_separate_columns(case, rng):
     for rows, w in [(X, None), (X.astype(np.float32), weights), (with_value(X, np.nan), None)]:
         table = pl.DataFrame(dict(zip("abc", rows.T.copy(), strict=True)))
         case.assert_same(*(case.subject.new(nan_policy="omit").fit(x, y, w) for x in (table, rows)))
+
+
+def test_layout_of_queries_in_separate_columns(case, rng):
+    Q, model = case.subject.data(rng, 1500), case.fit(nan_policy="omit")
+    for rows in (Q, Q.astype(np.float32), with_value(Q, np.nan)):
+        table = pl.DataFrame(dict(zip("abc", rows.T.copy(), strict=True)))
+        case.assert_same(model, case.subject.read(model, rows), table)
 
 
 def test_layout_of_integers(case):

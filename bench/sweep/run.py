@@ -15,6 +15,8 @@ from bench.sweep.inputs import Sample
 from bench.sweep.jobs import JOBS
 
 SECONDS = 0.02
+CLOSE = 1.5
+"""Contenders within this factor of ours, either way, are timed in three more rounds."""
 SPINNING = 0.12
 """For so many seconds after a call, the threads of OpenBLAS keep their cores busy."""
 
@@ -26,18 +28,6 @@ def finished(result):
     return result.compute() if hasattr(result, "__dask_graph__") else result
 
 
-def best_time(function, *, compiles):
-    """Return it with an answer."""
-    times = []
-    while len(times) < 1 + 2 * compiles or (
-        sum(times[1:]) < SECONDS and times[-1] < 0.2 and len(times) < 200
-    ):
-        start = time.perf_counter()
-        answer = finished(function())
-        times.append(time.perf_counter() - start)
-    return min(times), answer
-
-
 def _until_idle():
     """Wait for the threads that a contender left spinning, which would slow the next."""
     deadline = time.monotonic() + SPINNING
@@ -46,6 +36,19 @@ def _until_idle():
         time.sleep(0.004)
         if time.process_time() - before < 0.002:
             return
+
+
+def best_time(function, *, compiles):
+    """Return it with an answer."""
+    _until_idle()
+    times = []
+    while len(times) < 1 + 2 * compiles or (
+        sum(times[1:]) < SECONDS and times[-1] < 0.2 and len(times) < 200
+    ):
+        start = time.perf_counter()
+        answer = finished(function())
+        times.append(time.perf_counter() - start)
+    return min(times), answer
 
 
 def _flat(answer):
@@ -104,15 +107,17 @@ def _preparations(job, sample):
 
 
 def measured(preparations, *, is_checked):
-    seconds, answers = {}, {}
+    functions, seconds, answers = {}, {}, {}
     for name, prepare in preparations.items():
         try:
-            function = prepare()
-            _until_idle()
-            seconds[name], answers[name] = best_time(function, compiles=name == OURS)
+            functions[name] = prepare()
+            seconds[name], answers[name] = best_time(functions[name], compiles=name == OURS)
         except Exception:
             if name == OURS:  # A peer may be missing, or refuse the input.
                 raise
+    close = [name for name, x in seconds.items() if 1 / CLOSE < x / seconds[OURS] < CLOSE]
+    for name in close * 3 * (len(close) > 1):
+        seconds[name] = min(seconds[name], best_time(functions[name], compiles=False)[0])
     ours = answers.pop(OURS)
     verdicts = {agree(ours, theirs) for theirs in answers.values() if is_checked} - {None}
     return {"seconds": seconds, "agrees": any(verdicts) if verdicts else None}

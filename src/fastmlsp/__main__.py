@@ -1,7 +1,5 @@
 """`python -m fastmlsp`."""
 
-import sys
+from fastmlsp.cli import run
 
-from fastmlsp.cli import main
-
-sys.exit(main())
+run()

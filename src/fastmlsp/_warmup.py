@@ -30,12 +30,10 @@ def _linear_models(X: Any, y: Any, weights: Any) -> None:
     fastmlsp.BayesClassifier().fit(X, labels, weights).predict_proba(X)
     fastmlsp.LogisticRegression().fit(X, labels, weights)
     fastmlsp.LeastSquares(fit_intercept=False).fit(X, y, weights).predict(X, return_std=True)
-    stream = fastmlsp.LeastSquares()
-    for row in range(3):
-        stream.partial_fit(
-            X[row : row + 1], y[row : row + 1], None if weights is None else weights[:1]
-        )
-    stream.predict(X)
+    for stream, targets in [(fastmlsp.LeastSquares(), y[:2]), (fastmlsp.Moments(), None)]:
+        for _ in range(2):
+            stream.partial_fit(X[:2], targets, None if weights is None else weights[:2])
+        stream._model()
 
 
 def _separate_columns(X: Any, y: Any, weights: Any) -> None:
@@ -48,8 +46,10 @@ def _separate_columns(X: Any, y: Any, weights: Any) -> None:
 def _decisions(X: Floats) -> None:
     for dtype in (np.float64, np.float32):
         fastmlsp.Bernoulli().fit((X > 0).astype(dtype))
-    for loss in (None, np.eye(2)):
-        fastmlsp.decide(fastmlsp.adjust_priors([0.5, 0.5], [0.5, 0.5], [0.1, 0.9]), loss)
+    for shares, loss in itertools.product(_layouts(np.full((3, 2), 0.5)), (None, np.eye(2))):
+        fastmlsp.decide(shares, loss)
+        fastmlsp.adjust_priors(shares, [0.5, 0.5], [0.1, 0.9])
+    fastmlsp.BayesClassifier(fastmlsp.Histogram(4)).fit(X[:, :2], X[:, 0] > 0).predict(X[:, :2])
 
 
 def _histograms(X: Any, weights: Any) -> None:
@@ -69,7 +69,12 @@ def _pair_sums(X: Floats, kernel: str) -> None:
         model.quantile(0.5)
 
 
-def _grid_sums(X: Floats, weights: Any) -> None:
+def _grids(X: Floats, kernel: str) -> None:
+    for weights in (None, np.abs(X[:, 0])):
+        fastmlsp.KernelDensity(0.5, kernel).fit(X, None, weights).grid()
+
+
+def _transforms(X: Floats, weights: Any) -> None:
     for rtol in (1e-3, 1e-6, 1e-10):
         model = fastmlsp.KernelDensity(0.5, rtol=rtol).fit(X, None, weights)
         model.logpdf(X)
@@ -101,9 +106,10 @@ def warmup() -> None:
             steps += [
                 (_histograms, X[:, :d].astype(kind), weights) for kind in (np.float64, np.float32)
             ]
-            steps += [(_grid_sums, X[:, :d], weights)]
+            steps += [(_transforms, X[:, :d], weights)]
     steps += [(_pair_sums, X[:20_000, :d], kernel) for kernel in KERNELS for d in (1, 2)]
     steps += [(_pair_sums, X[:2000] / 100, "gaussian")]
+    steps += [(_grids, X[:500, :d], kernel) for kernel in KERNELS for d in (1, 2, 3)]
     with fastmlsp.config(device="cpu"), Progress("steps", len(steps), at_once=True) as progress:
         for done, (function, *arguments) in enumerate(steps, 1):
             function(*arguments)

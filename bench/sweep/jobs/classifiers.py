@@ -18,14 +18,21 @@ def _linear_scores(model, X):
     return (np.asarray(X) @ model.coef_.T + model.intercept_).squeeze()
 
 
+def _discriminants(model, X):
+    slopes = np.linalg.solve(model.covariance_, model.means_.T)
+    return np.asarray(X) @ slopes + (
+        np.log(model.priors_) - (model.means_ * slopes.T).sum(axis=1) / 2
+    )
+
+
 def _linear():
     eigen = partial(discriminant_analysis.LinearDiscriminantAnalysis, solver="eigen")
-    methods = dict.fromkeys(["predict", "predict_proba", "predict_log_proba"])
-    peers = {
-        "scikit-learn": eigen,
-        "scikit-learn's SVD": discriminant_analysis.LinearDiscriminantAnalysis,
+    methods = {
+        "predict": lambda m, X: m.classes_[_discriminants(m, X).argmax(axis=1)],
+        "predict_proba": lambda m, X: special.softmax(_discriminants(m, X), axis=1),
+        "predict_log_proba": lambda m, X: special.log_softmax(_discriminants(m, X), axis=1),
     }
-    lda = (fm.LinearDiscriminantAnalysis, peers)
+    lda = (fm.LinearDiscriminantAnalysis, {"scikit-learn": eigen})
     yield from estimator("LDA", *lda, methods, **LABELLED, **UNWEIGHTED)
     # scikit-learn's projection is not centred.
     yield Job(

@@ -55,7 +55,9 @@ class Geometry:
         )
 
     def coefficients(self, window: Floats) -> Floats:
-        return np.pad(window, [(0, 0), (0, self.lanes - window.shape[1])])
+        padded = np.zeros((len(window), self.lanes))
+        padded[:, : window.shape[1]] = window
+        return padded
 
     def scratch(self, *, split: bool) -> gridding.Scratch:
         batch, axes = gridding.BATCH, self.axes

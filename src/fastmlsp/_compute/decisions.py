@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
-from fastmlsp._compute.scoring import Linear
+from fastmlsp._compute.scoring import Linear, panel_scratch, panel_source
 from fastmlsp._compute.views import as_floats
 from fastmlsp._kernels import decisions
 
@@ -46,5 +46,11 @@ def least_risks(shares: NDArray[Any], loss: Floats | None) -> tuple[Indices, Flo
 
 def reweighted(shares: NDArray[Any], ratios: Floats) -> Floats:
     out = np.empty(shares.shape)
-    _each_block(shares, lambda block, rows: decisions.reweight(block, ratios, out[rows]))
+
+    def reweight(block: Floats, rows: slice) -> int:
+        return decisions.reweight(
+            *panel_source(block), ratios, *panel_scratch(len(ratios)), out[rows]
+        )
+
+    _each_block(shares, reweight)
     return out

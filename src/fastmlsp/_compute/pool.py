@@ -115,5 +115,6 @@ def spans(count: int, longest: int, multiple: int = 1) -> list[tuple[int, int]]:
     if count <= longest:
         return [(0, count)] if count else []
     pieces = -(-count // max(longest, 1))
+    pieces += pieces % 2  # Cores come in pairs, and an odd piece would leave one waiting.
     step = -(-count // (pieces * multiple)) * multiple
     return [(start, min(start + step, count)) for start in range(0, count, step)]

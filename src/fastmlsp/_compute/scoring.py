@@ -37,11 +37,16 @@ def _strips(matrices: Floats) -> Floats:
     return np.ascontiguousarray(split.swapaxes(-2, -3))
 
 
-def _readable(rows: Any) -> tuple[NDArray[Any], Indices]:
-    """What `read_panel` takes."""
+def panel_source(rows: Any) -> tuple[NDArray[Any], Indices]:
+    """The rows and shifts that `read_panel` takes."""
     if isinstance(rows, ColumnSet):
         return rows.overlaid()
     return as_floats(rows), np.zeros(rows.shape[1], np.int64)
+
+
+def panel_scratch(columns: int) -> tuple[Floats, Floats]:
+    """The panel and the square that `read_panel` takes."""
+    return aligned((columns + LANES, PANEL)), aligned((LANES, LANES))
 
 
 def _width(count: int, mode: int) -> int:
@@ -54,9 +59,8 @@ def from_scores(scores: Floats, mode: int) -> Floats:
     count, out = scores.shape[1], np.empty((len(scores), _width(scores.shape[1], mode)))
 
     def convert(span: tuple[int, int]) -> None:
-        part, scratch = slice(*span), aligned((count + LANES, PANEL))
-        block = _readable(as_block(scores[part]))
-        scoring.given(*block, mode, scratch, aligned((LANES, LANES)), out[part])
+        part = slice(*span)
+        scoring.given(*panel_source(scores[part]), mode, *panel_scratch(count), out[part])
 
     pool.run(convert, pool.spans(len(scores), _TASK_VALUES // count))
     return out
@@ -83,8 +87,8 @@ class Scorer:
         return pool.spans(len(rows), max(4 * PANEL, longest), PANEL) or [(0, 0)]
 
     def _scratch(self, columns: int) -> tuple[Floats, Floats, Floats]:
-        scores = aligned((self.count + TILE_ROWS, PANEL))
-        return aligned((columns + LANES, PANEL)), scores, aligned((LANES, LANES))
+        panel, square = panel_scratch(columns)
+        return panel, aligned((self.count + TILE_ROWS, PANEL)), square
 
     def __call__(self, rows: NDArray[Any], mode: int = SCORES) -> tuple[Floats, Indices]:
         """Return the results, and the rows of any block in which a score was not finite."""
@@ -122,7 +126,7 @@ class Linear(Scorer):
     def _block(self, rows: NDArray[Any], mode: int, out: Floats) -> bool:
         scratch = self._scratch(rows.shape[1])
         return scoring.linear(
-            *_readable(rows),
+            *panel_source(rows),
             self._centre,
             self._strips,
             self._bias,
@@ -142,7 +146,7 @@ class Linear(Scorer):
         def of_span(span: tuple[int, int]) -> Floats:
             part, gradient = slice(*span), aligned(shape, zeroed=True)
             loss = add_cross_entropy(
-                *_readable(rows[part]), codes[part],
+                *panel_source(rows[part]), codes[part],
                 None if weights is None else as_block(weights[part]), self._centre, self._strips,
                 self._bias, self.count, *self._scratch(rows.shape[1]), gradient,
             )  # fmt: skip
@@ -171,6 +175,6 @@ class Quadratic(Scorer):
 
     def _block(self, rows: NDArray[Any], mode: int, out: Floats) -> bool:
         return scoring.quadratic(
-            *_readable(rows), self._centres, self._matrices, self._biases, self._constants, mode,
+            *panel_source(rows), self._centres, self._matrices, self._biases, self._constants, mode,
             *self._scratch(rows.shape[1]), out,
         )  # fmt: skip

@@ -1,20 +1,17 @@
-"""Row by row over posteriors, checking them in the same read."""
+"""Decisions and reweighting, which check the posteriors in the same read."""
 
 from typing import Any
 
 from numpy import uint64 as unsigned
 
-from fastmlsp._kernels.jit import inline, kernel
+from fastmlsp._kernels.jit import kernel
+from fastmlsp._kernels.moves import load, store
+from fastmlsp._kernels.panels import PANEL, panel_of
+from fastmlsp._kernels.register import Register
+from fastmlsp._kernels.scoring import SCORES, read_panel, write_panel
+from fastmlsp._kernels.tile import bit_mask, lanewise, minimum, trailing_zeros
 
 SUM_TOLERANCE = 1e-3
-
-
-@inline
-def _are_probabilities(shares: Any, row: Any) -> bool:
-    total = least = 0.0
-    for k in range(unsigned(shares.shape[1])):
-        total, least = total + shares[row, k], min(least, shares[row, k])
-    return abs(total - 1) < SUM_TOLERANCE and least >= 0
 
 
 @kernel
@@ -24,7 +21,10 @@ def least_risks(shares: Any, risks: Any, best: Any, least: Any) -> int:
     `risks` has the risk of each action, or is None for the 0-1 loss.
     """
     for row in range(unsigned(len(shares))):
-        if not _are_probabilities(shares, row):
+        total = smallest = 0.0
+        for k in range(unsigned(shares.shape[1])):
+            total, smallest = total + shares[row, k], min(smallest, shares[row, k])
+        if not (abs(total - 1) < SUM_TOLERANCE and smallest >= 0):
             return int(row)
         choice: Any = unsigned(0)
         lowest = -shares[row, 0] if risks is None else risks[row, 0]
@@ -39,17 +39,32 @@ def least_risks(shares: Any, risks: Any, best: Any, least: Any) -> int:
     return len(shares)
 
 
+@lanewise
+def _are_fit(total: Register, least: Register, reweighted: Register) -> Register:
+    return (abs(total - 1.0) < SUM_TOLERANCE) & (least >= 0.0) & (reweighted > 0.0)
+
+
+@lanewise
+def _share(part: Register, total: Register) -> Register:
+    return part / total
+
+
 @kernel
-def reweight(shares: Any, ratios: Any, out: Any) -> int:
+def reweight(shares: Any, shifts: Any, ratios: Any, panel: Any, square: Any, out: Any) -> int:
     """Write `shares * ratios`, normalised; return for how many leading rows that could be done."""
-    for row in range(unsigned(len(shares))):
-        total = 0.0
-        for k in range(unsigned(len(ratios))):
-            total += shares[row, k] * ratios[k]
-        if not (total > 0 and _are_probabilities(shares, row)):
-            return int(row)
-        inverse = 1 / total
-        for k in range(unsigned(len(ratios))):
-            product = shares[row, k] * ratios[k]
-            out[row, k] = min(product * inverse, 1.0) if total > 1e-300 else product / total
-    return len(shares)
+    zero = panel_of(0.0)
+    for start in range(0, len(out), PANEL):
+        read_panel(shares, shifts, start, len(out), panel, square)
+        total = least = reweighted = zero
+        for k in range(len(ratios)):
+            share = load(panel, (k, 0), zero)
+            total, least = total + share, minimum(share, least)
+            store(panel, (k, 0), share * ratios[k])
+            reweighted += share * ratios[k]
+        fit = trailing_zeros(~bit_mask(_are_fit(total, least, reweighted)))
+        if fit < PANEL:
+            return int(start + fit)
+        for k in range(len(ratios)):
+            store(panel, (k, 0), _share(load(panel, (k, 0), zero), reweighted))
+        write_panel(panel, len(ratios), SCORES, start, square, out)
+    return len(out)

@@ -89,7 +89,7 @@ def if_equal(a: Register, b: Register, value: Register, otherwise: Register) -> 
 
 
 @inline
-def _write(scores: Any, count: int, mode: int, start: int, square: Any, out: Any) -> Any:
+def write_panel(scores: Any, count: int, mode: int, start: int, square: Any, out: Any) -> Any:
     """Write a panel's `count` scores as `mode` asks; return zeros, or NaN for rows in doubt."""
     top, poison, lanes = panel_of(-math.inf), panel_of(0.0), min(PANEL, len(out) - start)
     for j in range(count):
@@ -139,7 +139,7 @@ def linear(
     for start in range(0, len(out), PANEL):
         read_panel(rows, shifts, start, len(out), panel, square)
         project(panel, centre, matrix, bias, count, scores)
-        poison += _write(scores, count, mode, start, square, out)
+        poison += write_panel(scores, count, mode, start, square, out)
     return bool(row_sums(poison)[0] == 0.0)
 
 
@@ -170,7 +170,7 @@ def quadratic(
                         z = load(scores, (count + row, 0), total)
                         total = mul_add(z, z, total)
             store(scores, (c, 0), constants[c] - total)
-        poison += _write(scores, count, mode, start, square, out)
+        poison += write_panel(scores, count, mode, start, square, out)
     return bool(row_sums(poison)[0] == 0.0)
 
 
@@ -179,4 +179,4 @@ def given(rows: Any, shifts: Any, mode: int, scores: Any, square: Any, out: Any)
     """Take the rows themselves for the scores."""
     for start in range(0, len(out), PANEL):
         read_panel(rows, shifts, start, len(out), scores, square)
-        _write(scores, rows.shape[1], mode, start, square, out)
+        write_panel(scores, rows.shape[1], mode, start, square, out)

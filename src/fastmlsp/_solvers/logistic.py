@@ -126,7 +126,8 @@ class _Objective:
         return np.append(1 / (self.C * self.weight) / self.scales[:-1] ** 2, 0.0)
 
     def _scores(self, point: Floats) -> Linear:
-        planes = np.pad(point / self.scales, [(self.classes - len(point), 0), (0, 0)])
+        planes = np.zeros((self.classes, len(self.scales)))
+        planes[-len(point) :] = point / self.scales
         return Linear(self.mean, planes[:, :-1].T, planes[:, -1])
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
@@ -138,7 +139,8 @@ class _Objective:
 
     def solver(self, point: Floats, renewals: int) -> Solver:
         (free, size), is_joint = point.shape, self._is_joint(renewals)
-        pairs = np.column_stack(np.triu_indices(self.classes, 1) if is_joint else [range(free)] * 2)
+        between = itertools.combinations(range(self.classes), 2)
+        pairs = np.array(list(between) if is_joint else [(j, j) for j in range(free)])
         of_part = functools.partial(_curvatures, self._scores(point), pairs, self.mean[0])
         blocks = self.read(of_part, np.add) / self.weight / self.scales / self.scales[:, None]
         penalty = np.diag(self._penalties)

@@ -38,11 +38,11 @@ def _direction(gradient: Floats, solve: Solver, history: deque[tuple[Floats, Flo
     """The Newton step, corrected by how the gradient has really changed (Nocedal's two loops)."""
     rest, amounts = -gradient, []
     for step, change in reversed(history):
-        amounts.append(np.sum(step * rest) / np.sum(step * change))
+        amounts.append((step * rest).sum() / (step * change).sum())
         rest = rest - amounts[-1] * change
     direction = solve(rest)
     for (step, change), amount in zip(history, reversed(amounts), strict=True):
-        direction += (amount - np.sum(change * direction) / np.sum(step * change)) * step
+        direction += (amount - (change * direction).sum() / (step * change).sum()) * step
     return direction
 
 

@@ -131,21 +131,33 @@ class Components:
             [Linear(np.zeros((2, len(self.scale))), self.vectors), *maps] if self.is_zca else maps
         )
 
-    def _residuals(self, centred: Floats) -> Floats:
-        scaled = centred / self.scale
-        return (scaled - scaled @ self.vectors @ self.vectors.T) * self.scale
-
     @functools.cached_property
     def _half_errors(self) -> Quadratic:
-        return Quadratic(self.mean[None], [self._residuals(np.eye(len(self.scale)))], np.zeros(1))
+        scaled = np.diag(1 / self.scale)
+        residuals = (scaled - scaled @ self.vectors @ self.vectors.T) * self.scale
+        return Quadratic(self.mean[None], [residuals], np.zeros(1))
+
+    @functools.cached_property
+    def _there_and_back(self) -> tuple[Linear, Linear]:
+        """Their product reconstructs a row, less the first part of the mean."""
+        origin, back = np.zeros((2, len(self.gains))), self.vectors.T * self.scale
+        return Linear(self.mean, self.vectors / self.scale[:, None]), Linear(
+            origin, back, self.mean[1]
+        )
 
     def errors(self, rows: Any) -> Floats:
         """Squared distances, in data units, from rows to their reconstructions."""
         if len(self.scale) <= _FUSED_COLUMNS:
             halves = self._half_errors(rows)[0][:, 0]
             return np.abs(np.multiply(halves, 2, out=halves), out=halves)
-        out = np.empty(len(rows))
-        for start, stop in pool.spans(len(rows), (1 << 16) // rows.shape[1] + 64):
-            residuals = self._residuals(rows[start:stop] - self.mean[0] - self.mean[1])
-            out[start:stop] = np.einsum("ij,ij->i", residuals, residuals)
+        (there, back), out = self._there_and_back, np.empty(len(rows))
+
+        def fill(span: tuple[int, int]) -> None:
+            part = rows[slice(*span)]
+            residuals = back(there(part)[0])[0]
+            with np.errstate(invalid="ignore"):
+                residuals -= part - self.mean[0]
+                out[slice(*span)] = np.einsum("ij,ij->i", residuals, residuals)
+
+        pool.run(fill, pool.spans(len(rows), (1 << 16) // rows.shape[1] + 64))
         return out

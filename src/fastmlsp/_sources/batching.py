@@ -25,7 +25,7 @@ class _Batch:
     def __init__(self, first: Chunk) -> None:
         self._first, self.form, self._count = first, _form(first), 0
         self._capacity = _BATCH_VALUES // max(x[:1].size for x in self._arrays_of(first).values())
-        self._arrays = {
+        self._arrays: dict[str, Any] = {
             name: np.empty((max(self._capacity, len(x)), *x.shape[1:]), x.dtype)
             for name, x in self._arrays_of(first).items()
         }

@@ -1,6 +1,7 @@
 """The DuckDB database through which a scan reads its text files."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,10 @@ _SETTINGS = {
 }
 
 _spare: list[Any] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_spare.clear
+    )  # A child would crash on closing it without its threads.
 
 
 @contextlib.contextmanager
@@ -28,5 +33,4 @@ def borrowed_database(threads: int) -> Iterator[Any]:
     database.execute(f"SET memory_limit = '{_MEGABYTES_PER_THREAD * (threads + 1)}MB'")
     database.execute(f"SET threads = {threads}")
     yield database
-    database.execute("SET threads = 1")  # It then has none of its own, which a fork would lose.
     _spare[:] = [database]

@@ -49,9 +49,7 @@ class Axis(NamedTuple):
         if ends[1] > ends[0]:
             exponent = max(exponent, math.frexp((ends[1] / 2 - ends[0] / 2) / self.bins)[1] - 1)
         while True:
-            first, last = (
-                self._cell(x, end, exponent) for x, end in zip((low, high), ends, strict=True)
-            )
+            first, last = self._cell(low, ends[0], exponent), self._cell(high, ends[1], exponent)
             if last - first < self.bins:
                 return Cells(exponent, first, last)
             exponent += 1

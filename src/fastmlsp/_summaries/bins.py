@@ -84,9 +84,8 @@ class Table:
         if not values.any():  # An axis that saw no value has cells that mean nothing.
             return
         window = []
-        for k, (ours, theirs) in enumerate(
-            zip(self.cells_for(self.axes, self.extent), cells, strict=True)
-        ):
+        own = self.cells_for(self.axes, self.extent)
+        for k, (ours, theirs) in enumerate(zip(own, cells, strict=True)):
             if ours is None or theirs is None:
                 window.append(slice(None))
                 continue

@@ -47,7 +47,7 @@ class ClassMoments:
 
     @classmethod
     def of(
-        cls, rows: NDArray[Any], weights: Floats | None, labels: NDArray[Any] | None = None, *,
+        cls, rows: Any, weights: Floats | None, labels: NDArray[Any] | None = None, *,
         diagonal: bool = False, halflife: float | None = None,
     ) -> ClassMoments:  # fmt: skip
         def of_slab(span: tuple[int, int]) -> ClassMoments:

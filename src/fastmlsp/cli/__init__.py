@@ -1,5 +1,7 @@
 """The command line. Nothing heavy is imported before a command runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import re
 import signal
 import sys

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmlsp._checks import Floats, NonFiniteError
+from fastmlsp._compute.scatter import moments
 from fastmlsp._sources.kinds import is_one_shot
 
 
@@ -23,9 +25,12 @@ class Score(NamedTuple):
     """The number of rows of zero density."""
 
 
-def _stderr(values: Any) -> float:
-    usable = len(values) > 1 and np.isfinite(values).all()
-    return float(values.std(ddof=1)) / math.sqrt(len(values)) if usable else math.nan
+def _mean_and_stderr(values: Floats) -> tuple[float, float]:
+    try:
+        (count,), mean, squares = moments(values[:, None], None)
+    except NonFiniteError:
+        return -math.inf, math.nan
+    return mean[0, 0, 0].item(), math.sqrt(squares.item() / count / (count - 1 or math.nan))
 
 
 def _all_logs(model: Any, X: Any) -> Any:
@@ -44,19 +49,12 @@ def compare(models: Any, X: Any) -> list[Score]:
     for values in logs.values():
         if not len(values) or np.isnan(values).any():
             raise ValueError("X must have rows, and none with NaN.")
-    zeros = {name: int(np.isinf(values).sum()) for name, values in logs.items()}
-    ranked = sorted(
-        named, key=lambda name: (zeros[name], -logs[name][np.isfinite(logs[name])].sum())
-    )
+    zeros = {name: np.count_nonzero(np.isinf(values)) for name, values in logs.items()}
+    totals = {name: (x[np.isfinite(x)] if zeros[name] else x).sum() for name, x in logs.items()}
+    ranked = sorted(named, key=lambda name: (zeros[name], -totals[name]))
     with np.errstate(invalid="ignore"):
-        return [
-            Score(
-                name,
-                named[name],
-                float(logs[name].mean()),
-                _stderr(logs[name]),
-                _stderr(logs[name] - logs[ranked[0]]),
-                zeros[name],
-            )
-            for name in ranked
-        ]
+        gaps = {name: _mean_and_stderr(logs[name] - logs[ranked[0]])[1] for name in ranked}
+    return [
+        Score(name, named[name], *_mean_and_stderr(logs[name]), gaps[name], int(zeros[name]))
+        for name in ranked
+    ]

@@ -103,9 +103,7 @@ class PCA(Projection[RowsOrMoments, Components]):
     @over_chunks
     def reconstruction_error(self, X: Any) -> Floats:
         """Return the squared distance from each row to its reconstruction, of shape (n_samples,)."""
-        rows, model = self._rows(X), self._model()
-        with np.errstate(invalid="ignore"):
-            errors = model.errors(rows)
+        errors = self._model().errors(rows := self._rows(X))
         suspects = np.flatnonzero(~np.isfinite(errors))
         errors[suspects[self._refuse_non_finite(rows, suspects)]] = np.nan
         return errors
