@@ -43,7 +43,7 @@ sweep: $(READY)
 	$(UNSLOWED) $(BIN)/python -m bench.sweep build/sweep.json
 	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma,+bmi,+bmi2 OPENBLAS_CORETYPE=Haswell \
 		NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR" \
-		$(BIN)/python -m bench.sweep build/sweep-avx2.json "" "^plain|^37 columns"
+		$(BIN)/python -m bench.sweep build/sweep-avx2.json "" "^plain|^37 columns|float32|Fortran"
 	$(BIN)/python -m bench.sweep.report docs/sweep.md build/sweep.json build/sweep-avx2.json
 
 docs: $(READY)

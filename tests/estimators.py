@@ -156,9 +156,6 @@ INAPPLICABLE_CHECKS = {
     "Histogram": _ONE_VARIABLE | _WIDE,
     "KernelRegression": _ONE_VARIABLE,
     "Moments": _ONE_VARIABLE,
-    "LinearDiscriminantAnalysis": _WIDE,
-    "Bernoulli": _ONE_VARIABLE,
-    "Poisson": _ONE_VARIABLE,
     "Gaussian": _ONE_VARIABLE | _WIDE,
 }
 """scikit-learn's checks that cannot apply, each with the reason and the test in its place."""

@@ -22,6 +22,7 @@ class Shape:
     classes: int = 3
     threads: int | None = None
     interface: str = "array"
+    has_rivals: bool = True
 
 
 SHAPES = {
@@ -29,6 +30,7 @@ SHAPES = {
     "10 rows": Shape(rows=10, columns=2, classes=2),
     "3,000 rows": Shape(rows=3000),
     "3e6 rows": Shape(rows=3_000_000),
+    "1.2e7 rows": Shape(rows=12_000_000, has_rivals=False),
     "1e8 rows": Shape(rows=10**8, columns=1),
     "1 column": Shape(rows=10**6, columns=1),
     "3 columns": Shape(rows=333_333, columns=3),

@@ -20,7 +20,7 @@ class Job:
     y: str | None = None
     """The attribute of the sample that is y."""
     columns: int | None = None
-    most_rows: int = 10**7
+    most_rows: int = 2 * 10**7
     most_peer_rows: int = 10**8
     """With more, fastmlsp runs alone, which still shows how its cost grows."""
     most_columns: int = 1000

@@ -92,7 +92,7 @@ def applies(job, name, shape):
 def _preparations(job, sample):
     """For each contender, a function that does any fitting and returns the call to time."""
     X, y = job.values(sample.X[:, : job.columns]), job.y and getattr(sample, job.y)
-    names = [OURS] if len(X) > job.most_peer_rows else list(job.contenders)
+    names = job.contenders if sample.shape.has_rivals and len(X) <= job.most_peer_rows else [OURS]
 
     ours, theirs = sample.source(X, None if job.fitting else y)
 

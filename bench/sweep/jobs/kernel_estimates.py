@@ -14,7 +14,7 @@ from reference import kde, regression
 
 QUERIES = 50
 """For peers that take quadratic time."""
-PAIRS = {"most_rows": 3 * 10**6, "most_peer_rows": 10**6, "most_columns": 40, **IN_MEMORY}
+PAIRS = {"most_peer_rows": 10**6, "most_columns": 40, **IN_MEMORY}
 
 
 def _some(X):
