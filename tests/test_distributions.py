@@ -51,6 +51,8 @@ def test_few_and_many_quantiles_of_a_kernel_estimate_agree(rng):
     model = KernelDensity(0.3).fit(rng.standard_t(3, 500))
     q = np.r_[1e-200, np.linspace(0.01, 0.99, 30), 1 - 1e-12]
     np.testing.assert_allclose([model.quantile(x) for x in q], model.quantile(q), 1e-10, 1e-12)
+    gapped = KernelDensity(0.3, "tophat").fit([0, 10])
+    assert gapped.quantile(0.5) == gapped.quantile([0.5] * 9)[0]
 
 
 @pytest.mark.parametrize(

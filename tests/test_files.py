@@ -2,6 +2,7 @@ import gzip
 import io
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import pytest
 
 import fastmlsp
 from fastmlsp import PCA, BayesClassifier, LeastSquares, Moments, scan
+from fastmlsp._solvers import logistic
 from fastmlsp._sources import tables
 
 CLEAN = "a,b c\n1,2.5\n3,-4\n5,7e1\n"
@@ -336,15 +338,38 @@ def test_long_work_shows_progress_on_a_terminal(monkeypatch, rng, progress, on_t
 )
 def test_stray_quotes_swallow_no_rows(write, lines, end):
     path = write(end.join(lines))
-    with pytest.raises(ValueError, match=r"column 'note'.* look like rows.*quote="):
+    with pytest.raises(ValueError, match=r"look like rows.*quote="):
         Moments().fit(scan(path, ["a", "b c"]))
     assert_moments_of(Moments().fit(scan(path, ["a", "b c"], quote="")), ROWS)
     assert Moments().fit(scan(path, ["a", "b c"], quote='"')).n_samples_seen_ < 3
 
 
+@pytest.mark.parametrize("suffix", ["", ".gz"])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {5000: '1,a,"2', 5009: '1,b,2"'},
+        {5000: '1,"a,2', 5004: "?", 5009: '1,b",2'},
+        {0: 'x,"s,z', 5: '1,b",2'},
+    ],
+)
+def test_stray_quotes_are_noticed_in_any_column(write, changes, suffix):
+    text = "".join(f"{({0: 'x,s,z'} | changes).get(k, '7.5,ab,7')}\n" for k in range(6000)).encode()
+    path = write(gzip.compress(text) if suffix else text, f"data.csv{suffix}")
+    with pytest.raises(ValueError, match="look like rows"):
+        Moments().fit(scan(path, ["x"]))
+
+
+def test_a_column_that_is_left_out_may_have_another_encoding(write):
+    path = write(b"x,s\n" + b"1.5,ab\n" * 5000 + b"1,\xe9\n\n2,ab\n")
+    assert Moments().fit(scan(path, ["x"])).n_samples_seen_ == 5002
+
+
 def test_quoted_text_may_span_lines(write):
     path = write('a,b c,note\n1,2.5,"Mill\n12 High St, Leek, UK"\n3,-4,"x\ny"\n5,7e1,"1,2,3"\n')
     assert_moments_of(Moments().fit(scan(path, ["a", "b c"])), ROWS)
+    path = write('note,a\n"Dear Sir,\nthanks",3.5\nnone,2\n')
+    assert Moments().fit(scan(path, ["a"])).mean_ == 2.75
     path = write("a,'b c',note\n1,2.5,'x,y'\n3,-4,z\n5,7e1,z\n")
     assert_moments_of(Moments().fit(scan(path, ["a", "b c"], quote="'")), ROWS)
 
@@ -357,3 +382,18 @@ def test_scans_do_not_disturb_each_other(write, small_chunks):
     ]
     assert np.sum(sizes, axis=0).tolist() == [5000] * 6
     assert_moments_of(Moments().fit(scan(write(CLEAN))), ROWS)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts open files in /proc")
+def test_many_array_files_are_not_held_open(tmp_path, rng, monkeypatch):
+    for k in range(60):
+        np.save(tmp_path / f"{k}.npy", np.c_[rng.normal(size=(9, 2)), np.arange(9) % 2, np.ones(9)])
+    counts, solve = [len(list(Path("/proc/self/fd").iterdir()))], logistic.solve
+
+    def counting(*arguments):
+        counts.append(len(list(Path("/proc/self/fd").iterdir())))
+        return solve(*arguments)
+
+    monkeypatch.setattr(logistic, "solve", counting)
+    fastmlsp.LogisticRegression().fit(scan(tmp_path / "*.npy"), "2", "3")
+    assert counts[1] < counts[0] + 10

@@ -179,3 +179,19 @@ def test_cov_keeps_numpys_meaning(rng):
         np.testing.assert_allclose(cov(X, **options), np.cov(X, **options), atol=1e-14, strict=True)
     X[1, 5] = np.nan
     np.testing.assert_allclose(corrcoef(X), np.corrcoef(X), strict=True)
+
+
+def test_rows_that_overflow_fail_their_own_call(rng):
+    model, X = Moments(), rng.normal(size=(12, 2))
+    for row in X:
+        model.partial_fit(row[None], None, np.array([1.0]))
+    with pytest.raises(ValueError, match="overflow float64"):
+        model.partial_fit(X, None, np.full(12, 1e308))
+    np.testing.assert_allclose(model.mean_, X.mean(axis=0))
+
+
+def test_a_wrong_setting_fails_at_the_first_chunk():
+    chunks = iter([np.ones((5, 2))] * 9)
+    with pytest.raises(ValueError, match="halflife"):
+        Moments(-1).fit(chunks)
+    assert len(list(chunks)) == 8

@@ -15,6 +15,10 @@ Indices = NDArray[np.int64]
 class NonFiniteError(ValueError):
     """A summary met NaN or infinity. The estimator then finds the row and applies its policy."""
 
+    def __str__(self) -> str:
+        """It reaches the user only if the rows are finite."""
+        return "The sums of X or of its weights overflow float64; give them in smaller units."
+
 
 def as_numbers(values: Any, name: str) -> NDArray[Any]:
     """Return `values` as an array of real numbers, without a copy if it already is one."""

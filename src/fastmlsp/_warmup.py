@@ -30,7 +30,8 @@ def _linear_models(X: Any, y: Any, weights: Any) -> None:
     fastmlsp.BayesClassifier().fit(X, labels, weights).predict_proba(X)
     fastmlsp.LogisticRegression().fit(X, labels, weights)
     fastmlsp.LeastSquares(fit_intercept=False).fit(X, y, weights).predict(X, return_std=True)
-    for stream, targets in [(fastmlsp.LeastSquares(), y[:2]), (fastmlsp.Moments(), None)]:
+    streams: list[Any] = [(fastmlsp.LeastSquares(), y[:2]), (fastmlsp.Moments(), None)]
+    for stream, targets in streams:
         for _ in range(2):
             stream.partial_fit(X[:2], targets, None if weights is None else weights[:2])
         stream._model()

@@ -44,6 +44,7 @@ def drawn(
 
 def tabulated(function: Callable[[Floats], Floats], wholes: Floats) -> Floats:
     """A slow `function` of whole numbers, which is called once for each if they repeat."""
-    if not wholes.size or not (span := wholes.max() - (low := wholes.min())) < wholes.size / 2:
+    low, high = float(wholes.min(initial=np.inf)), float(wholes.max(initial=-np.inf))
+    if not 0 <= high - low < wholes.size / 2:
         return function(wholes)
-    return function(low + np.arange(span + 1)).take((wholes - low).astype(np.intp))
+    return function(low + np.arange(high - low + 1)).take((wholes - low).astype(np.intp))

@@ -45,8 +45,7 @@ class KernelSum:
     ) -> Floats:
         queries, transform = wrap(queries), None
         if self._has_grid:
-            price = self._pairs.cost(queries, extras) / direct_cost(self.cloud, len(queries))
-            transform = self._transform_that_pays(len(queries), price)
+            transform = self._transform_that_pays(len(queries), self._pairs.price(queries, extras))
         if transform is None:
             return self._pairs.log_sums(queries, extras, offset)
         queries, out = to_host(queries), np.empty(len(queries))

@@ -31,7 +31,7 @@ from fastmlsp._kernels.profiles import Gaussian
 
 _GAMBLE = 0.15  # The share of a direct sum that may go on a method that could prove no faster.
 _PROBES = 32
-_LINE_PER_QUERY = 600.0
+_LINE_PER_QUERY, _UNBOUNDED_LINE_PER_QUERY = 600.0, 2000.0
 
 Method = TypeVar("Method", FootprintSum, PatchSum)
 
@@ -63,12 +63,13 @@ class PairSum:
                 return tree.log_sums(to_host(queries), extras, offset)
         return self._direct.log_sums(queries, extras, offset)
 
-    def cost(self, queries: NDArray[Any], extras: Extras) -> float:
-        """A bound that holds before the queries are looked at."""
-        direct = price_of_pairs(queries) * direct_cost(self.cloud, len(queries))
+    def price(self, queries: NDArray[Any], extras: Extras) -> float:
+        """What these queries will cost at most, as a share of `direct_cost`."""
+        cloud, price = self.cloud, price_of_pairs(queries)
         if (patches := self._for_raster(PatchSum, extras)) is None:
-            return direct
-        return min(direct, tree_cost(self.cloud) + patches.sample_cost * self.cloud.size)
+            return price
+        cost = tree_cost(cloud) + patches.sample_cost * cloud.size
+        return min(price, cost / direct_cost(cloud, len(queries)))
 
     def _for_raster(self, method: type[Method], extras: Extras) -> Method | None:
         cloud, raster = self.cloud, extras.raster
@@ -106,9 +107,8 @@ class PairSum:
             return False
         if extras.skip is not None and not np.array_equal(queries, pick(cloud.points, extras.skip)):
             return False
-        saved = (
-            1 - len(queries) * _LINE_PER_QUERY * (1 if cloud.profile.is_compact else 3.3) / direct
-        )
+        per_query = _LINE_PER_QUERY if cloud.profile.is_compact else _UNBOUNDED_LINE_PER_QUERY
+        saved = 1 - len(queries) * per_query / direct
         if self._line is None and saved * eventually > SET_UP + LINE_PER_SAMPLE * cloud.size:
             width = float(cloud.bandwidth.widths[0])
             self._line = Line(cloud.points[:, 0], cloud.weights, width, cloud.profile, tail=False)

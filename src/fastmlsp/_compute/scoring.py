@@ -18,7 +18,7 @@ from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.logistic import add_cross_entropy
 from fastmlsp._kernels.panels import PANEL
 from fastmlsp._kernels.scatter import TILE_ROWS
-from fastmlsp._kernels.scoring import BEST, SCORES
+from fastmlsp._kernels.scoring import BEST, HIGHEST, SCORES
 
 _TASK_OPERATIONS = 1 << 24
 _TASK_VALUES = 1 << 18
@@ -50,7 +50,7 @@ def panel_scratch(columns: int) -> tuple[Floats, Floats]:
 
 
 def _width(count: int, mode: int) -> int:
-    return 1 if mode >= BEST else count
+    return 1 if mode in (BEST, HIGHEST) else count
 
 
 def from_scores(scores: Floats, mode: int) -> Floats:

@@ -1,9 +1,12 @@
 """Accept a few rows faster than NumPy could check them."""
 
-import math
 from typing import Any
 
 from fastmlsp._kernels.jit import inline, kernel
+
+_LARGE = (
+    1e100  # Sums of larger values might overflow, and that must fail the call that brought them.
+)
 
 
 @inline
@@ -13,7 +16,7 @@ def _append(values: Any, buffer: Any, start: int, least: float) -> bool:
     valid = True
     for k, value in enumerate(values.flat):
         buffer[start + k] = value
-        valid &= least < value < math.inf
+        valid &= least < value < _LARGE
     return valid
 
 
@@ -21,10 +24,10 @@ def _append(values: Any, buffer: Any, start: int, least: float) -> bool:
 def append_if_valid(
     rows: Any, y: Any, weights: Any, at: int, row_buffer: Any, y_buffer: Any, weight_buffer: Any
 ) -> bool:
-    """Copy to the flat buffers from row `at` on; say if all is finite and the weights positive."""
+    """Copy to the flat buffers from row `at` on; say if all values are fit to wait there."""
     targets = 0 if y is None else y.size // len(y)
     return (
-        _append(rows, row_buffer, at * rows.shape[1], -math.inf)
-        and _append(y, y_buffer, at * targets, -math.inf)
+        _append(rows, row_buffer, at * rows.shape[1], -_LARGE)
+        and _append(y, y_buffer, at * targets, -_LARGE)
         and _append(weights, weight_buffer, at, 0.0)
     )

@@ -47,9 +47,7 @@ class Patches(NamedTuple):
 class Scratch(NamedTuple):
     bounds: Any  # (panels of leaves, PANEL)
     levels: Any  # The energy of the nearest sample at each mark.
-    slopes: (
-        Any  # (4, PANEL): of a panel's energies along each axis, then their values at the centre.
-    )
+    slopes: Any  # (4, PANEL): of a panel's exponents along each axis, then their central values.
     factors: Any  # (3, BATCH + PANEL, PANEL); ones for an axis that the grid lacks.
 
 

@@ -95,11 +95,14 @@ def write_panel(scores: Any, count: int, mode: int, start: int, square: Any, out
     for j in range(count):
         score = load(scores, (j, 0), top)
         top, poison = maximum(score, top), mul_add(score, 0.0, poison)
-    if mode >= BEST:
+    if mode == HIGHEST:
+        store(scores, (0, 0), top)
+        count = 1
+    elif mode == BEST:
         best = panel_of(0.0)
-        for j in range(count - 1 if mode == BEST else -1, -1, -1):
+        for j in range(count - 1, -1, -1):  # Of equals, the first wins.
             best = if_equal(load(scores, (j, 0), top), top, float(j), best)
-        store(scores, (0, 0), best if mode == BEST else top)
+        store(scores, (0, 0), best)
         count = 1
     elif mode != SCORES:
         total = panel_of(0.0)

@@ -119,6 +119,7 @@ class CompressedMixture(Mixture):
         return np.logaddexp(cells, exact + np.array([[0], [-1], [1]]) * self.tolerance)
 
     def logpdf(self, queries: NDArray[Any], extras: Extras = NO_EXTRAS) -> Floats:
+        """Cells have no method for grids, so `extras` are of no use."""
         return self.logpdf_and_error(queries)[0]
 
     def logpdf_and_error(self, queries: NDArray[Any]) -> tuple[Floats, Floats]:

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq, elementwise
+from scipy.optimize import elementwise
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute.line import Line
@@ -15,7 +15,6 @@ from fastmlsp._solvers import radial
 from fastmlsp._solvers.mixture import Mixture
 
 _UNDERFLOW = 750.0
-_FEW_SHARES = 6  # So many are solved singly in the time that the solver for arrays adds.
 
 
 class Cumulative:
@@ -31,16 +30,16 @@ class Cumulative:
         if self._walls is not None:
             self._low, self._high = self._walls.low[0], self._walls.high[0]
 
-    def tail(self, x: Floats, *, upper: bool) -> Floats:
-        """The mass above or below each x."""
+    def tail(self, x: Floats, *, upper: Any) -> Floats:
+        """The mass above each x where `upper` holds, and elsewhere that below."""
         inside = np.clip(x, self._low, self._high)
-        mass = self._line.masses(inside - self._origin)[upper]
+        below, above = self._line.masses(inside - self._origin)
+        mass = np.where(upper, above, below)
         if self._walls is not None:
             with np.errstate(invalid="ignore"):
-                mass += self._reflected(inside) * (-1 if upper else 1)
+                mass += self._reflected(inside) * np.where(upper, -1, 1)
         mass = np.clip(mass / self._total, 0.0, 1.0)
-        mass[x <= self._low], mass[x >= self._high] = float(upper), float(not upper)
-        return mass
+        return np.where((x <= self._low) | (x >= self._high), (x <= self._low) == upper, mass)
 
     def _reflected(self, x: Floats) -> Floats:
         """The mass that reflection moves from above x to below it."""
@@ -62,31 +61,20 @@ class Cumulative:
         out[np.isnan(shares)] = math.nan
         # No kernel moves mass farther than its reach, so the samples' own quantiles bracket ours.
         before = np.maximum.accumulate(self._line.cumulative[0][1:]) / self._total
-        for upper in (False, True):
-            rows = np.flatnonzero((shares > 0) & (shares < 1) & ((shares > 0.5) == upper))
-            if not len(rows):
-                continue
-            places = np.searchsorted(before, shares[rows] + np.array([[-1e-9], [1e-9]]))
-            ends = (
-                values[np.minimum(places, len(values) - 1)]
-                + np.array([[-1.01], [1.01]]) * self._reach
-            )
-            ends = np.clip(np.nextafter(ends, [[-math.inf], [math.inf]]), self._low, self._high)
-            wanted = 1 - shares[rows] if upper else shares[rows]
-            out[rows] = self._solved(wanted, ends, upper=upper)
+        if not len(rows := np.flatnonzero((shares > 0) & (shares < 1))):
+            return out
+        places = np.searchsorted(before, shares[rows] + np.array([[-1e-9], [1e-9]]))
+        ends = (
+            values[np.minimum(places, len(values) - 1)] + np.array([[-1.01], [1.01]]) * self._reach
+        )
+        ends = np.clip(np.nextafter(ends, [[-math.inf], [math.inf]]), self._low, self._high)
+
+        def excess(x: Floats, share: Floats) -> Floats:
+            mass = self.tail(x, upper=share > 0.5)
+            return np.log(mass + 5e-324) - np.log(np.minimum(share, 1 - share))
+
+        tolerances = {"xatol": self._width * 1e-100, "fatol": 1e-15}
+        out[rows] = elementwise.find_root(
+            excess, tuple(ends), args=(shares[rows],), tolerances=tolerances
+        ).x
         return out
-
-    def _solved(self, masses: Floats, brackets: Floats, *, upper: bool) -> Any:
-        def excess(x: Any, mass: Any) -> Floats:
-            return np.log(self.tail(np.atleast_1d(x), upper=upper) + 5e-324) - np.log(mass)
-
-        least = max(self._width * 1e-100, 5e-324)
-        if len(masses) > _FEW_SHARES:
-            tolerances = {"xatol": least, "fatol": 1e-15}
-            return elementwise.find_root(
-                excess, tuple(brackets), args=(masses,), tolerances=tolerances
-            ).x
-        return [
-            brentq(lambda x, mass: excess(x, mass)[0], *ends, (mass,), least, maxiter=2000)
-            for mass, ends in zip(masses, brackets.T, strict=True)
-        ]

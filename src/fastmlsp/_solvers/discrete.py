@@ -159,13 +159,12 @@ class Discrete:
 
     def _least_counts(self, shares: Floats) -> Floats:
         """SciPy solves an equation for each share, where many can look in one table."""
-        inner = shares[(shares > 0) & (shares < 1)]
-        if len(inner) <= _FEW_SHARES:
-            return self._distribution.ppf(shares)
-        low, high = self._distribution.ppf([inner.min(), inner.max()])
-        if high - low > len(inner):
-            return self._distribution.ppf(shares)
+        solve, inner = self._distribution.ppf, (shares > 0) & (shares < 1)
+        if inner.sum() <= _FEW_SHARES:
+            return solve(shares)
+        low, high = solve([shares[inner].min(), shares[inner].max()])
+        if not high - low < len(shares):
+            return solve(shares)
         counts = low + np.searchsorted(self._distribution.cdf(np.arange(low, high)), shares)
-        others = ~((shares > 0) & (shares < 1))
-        counts[others] = self._distribution.ppf(shares[others])
+        counts[~inner] = solve(shares[~inner])
         return counts

@@ -108,8 +108,8 @@ class KernelEstimate:
         """At all points, in C order."""
         if self._samples.lattice:
             return self._certified(points_of(axes), beside_peak=True)
-        points = points_of(axes := list(map(self._inward, axes)))
-        logs = self.mixture.logpdf(points, Extras(raster=Raster.whole(axes)))
+        raster = Raster.whole([self._inward(axis) for axis in axes])
+        logs = self.mixture.logpdf(points := points_of(raster.axes), Extras(raster=raster))
         return self._per_data_unit(logs, points)
 
     def _certified(self, queries: NDArray[Any], *, beside_peak: bool) -> Floats:

@@ -140,10 +140,9 @@ class Components:
     @functools.cached_property
     def _there_and_back(self) -> tuple[Linear, Linear]:
         """Their product reconstructs a row, less the first part of the mean."""
-        origin, back = np.zeros((2, len(self.gains))), self.vectors.T * self.scale
-        return Linear(self.mean, self.vectors / self.scale[:, None]), Linear(
-            origin, back, self.mean[1]
-        )
+        there = Linear(self.mean, self.vectors / self.scale[:, None])
+        back = Linear(np.zeros((2, len(self.gains))), self.vectors.T * self.scale, self.mean[1])
+        return there, back
 
     def errors(self, rows: Any) -> Floats:
         """Squared distances, in data units, from rows to their reconstructions."""

@@ -1,5 +1,6 @@
 """Joining the small chunks of a stream, each of which would cost more than its rows."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,8 @@ _BATCH_VALUES = 1 << 18
 def _form(chunk: Chunk) -> Any:
     """What chunks must share to be joined; None for one that is not worth it."""
     if type(chunk.rows) is not np.ndarray or chunk.rows.size > _SMALL_VALUES or chunk.place.within:
+        return None
+    if chunk.y is not None and chunk.y.dtype.hasobject:  # Their types may differ between chunks.
         return None
     arrays = (chunk.rows, chunk.y, chunk.weights)
     return chunk.y_names, [None if x is None else (x.dtype, x.shape[1:]) for x in arrays]
@@ -48,6 +51,7 @@ class _Batch:
 
 
 def batched(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    yield from itertools.islice(chunks, 1)  # A wrong setting then fails at once.
     batch = None
     for chunk in chunks:
         form = _form(chunk)

@@ -18,9 +18,8 @@ _SETTINGS = {
 
 _spare: list[Any] = []
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_spare.clear
-    )  # A child would crash on closing it without its threads.
+    # A child would crash on closing a database whose threads it lacks.
+    os.register_at_fork(before=_spare.clear)
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -49,7 +50,7 @@ class RowBuffer:
         self._flat = [
             None if x is None else x.reshape(-1) for x in (self._rows, self._y, self._weights)
         ]
-        self._forms = (_form(X), _form(y), _form(weights), settings_of(owner))
+        self._forms, self._settings = (_form(X), _form(y), _form(weights)), settings_of(owner)
 
     @classmethod
     def for_more_like(
@@ -57,14 +58,15 @@ class RowBuffer:
     ) -> RowBuffer | None:
         if type(X) is not np.ndarray or X.ndim != 2 or not 0 < len(X) <= _capacity(X) // 2:
             return None
-        arrays = X, y, weights = X, _as_array(y), _as_array(weights)
-        is_readable = all(x is None or _is_readable(x, len(X)) for x in arrays)
+        y, weights = _as_array(y), _as_array(weights)
+        is_readable = all(x is None or _is_readable(x, len(X)) for x in (X, y, weights))
         return cls(X, y, weights, owner, settings_of) if is_readable else None
 
     def add(self, owner: Any, X: Any, y: Any, weights: Any) -> bool:
         """Say whether the rows were taken."""
         y, weights = _as_array(y), _as_array(weights)
-        if (_form(X), _form(y), _form(weights), self._settings_of(owner)) != self._forms:
+        is_unchanged = all(map(operator.is_, self._settings_of(owner), self._settings))
+        if not is_unchanged or (_form(X), _form(y), _form(weights)) != self._forms:
             return False
         count = len(X)
         matching = (y is None or len(y) == count) and (weights is None or len(weights) == count)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from fastmlsp._extras import require
+from fastmlsp._sources.stray_quotes import LineCounter, swallowed_row
 from fastmlsp._sources.tables import rows_per_chunk
 from fastmlsp._sources.text_options import TextOptions, as_number, explained
 
@@ -27,10 +28,8 @@ class TextFile:
         self.path, self._options, self._database = path, options, database
         self._duckdb, self._arrow = require("duckdb", "files"), require("pyarrow", "files")
         self._pattern, self._skip = glob.escape(str(path)), options.skip
-        self._queries, self._quote = (
-            itertools.count(),
-            '"' if options.quote is None else options.quote,
-        )
+        self._queries = itertools.count()
+        self._quote = '"' if options.quote is None else options.quote
         pads = ("",) if options.delimiter == " " else ("", " ")
         self._missing = [pad + value for value in ("", *options.na_values) for pad in pads]
         self.names: Sequence[str] = ()
@@ -156,24 +155,17 @@ class TextFile:
         }
         numbers = set(places) - text
         types = ["DOUBLE" if k in numbers else kind for k, kind in enumerate(self._as_text)]
-        with self._connection() as connection:
+        with self._connection() as connection, self._arrow.input_stream(self.path) as stream:
+            lines = LineCounter(stream) if self._options.quote is None else None
+            records = self._skip + self._has_header
             rows = self._rows(connection, types, header=self._has_header)
             chosen = [f"nfc_normalize(c{k})" if k in text else f"c{k}" for k in places]
-            quotable = [
-                k
-                for k, is_number in enumerate(self._is_number)
-                if self._options.quote is None and (k in text or not is_number) and k not in numbers
-            ]
-            spanning = [
-                f"if(contains(c{k}, chr(10)) OR contains(c{k}, chr(13)), c{k}, NULL)"
-                for k in quotable
-            ]
-            result = rows.select(", ".join(chosen + spanning))
+            result = rows.select(", ".join(chosen))
             are_blank = self._blank_or_missing(connection, places)
             for batch in result.to_arrow_reader(rows_per_chunk(len(places))):
-                for k, fields in zip(quotable, batch.columns[len(places) :], strict=True):
-                    self._refuse_rows_in_quotes(fields.drop_null().to_pylist(), k)
-                table = self._arrow.Table.from_batches([batch]).select(range(len(places)))
+                table, records = self._arrow.Table.from_batches([batch]), records + len(batch)
+                if lines:
+                    lines.keep_up(records)
                 if all(column.null_count for column in table.columns):
                     nulls = (np.asarray(column.is_null()) for column in table.columns)
                     dropped = functools.reduce(np.logical_and, nulls).copy()
@@ -189,26 +181,22 @@ class TextFile:
                         table = table.set_column(k, f"c{place}", labels)
                 yield table.slice(min(start, len(table)))
                 start = max(0, start - len(table))
+            if lines and lines.total() != records:
+                self._refuse_rows_in_quotes(connection, numbers)
 
-    def _refuse_rows_in_quotes(self, fields: list[str], place: int) -> None:
+    def _refuse_rows_in_quotes(self, connection: Any, numbers: set[int]) -> None:
         """Two stray quotes make one valid field of all the rows between them."""
-        mark, count = self._delimiter, len(self._is_number)
-
-        def is_row(line: str) -> bool:
-            cells = line.split(mark)
-            return len(cells) == count and all(
-                cell.strip() in self._missing or as_number(cell, self._options.decimal) is not None
-                for cell in itertools.compress(cells, self._is_number)
-            )
-
-        for field in (x for x in fields if x.count(mark) >= count - 1):
-            lines = re.split("[\r\n]+", mark * place + field + mark * (count - 1 - place))
-            if all(map(is_row, lines)):
-                raise ValueError(
-                    f"{self.path}, column {self.names[place]!r}: the quoted field that starts "
-                    f"{field[:40]!r} spans {len(lines)} lines that look like rows. If they are, "
-                    f"""give quote="". If it is one field, give quote='"'."""
-                )
+        names = ", ".join(f"c{k}" for k in range(len(self._as_text)))
+        rows = self._rows(connection, self._as_text, ignore_errors=True)
+        spanning = rows.filter(f"regexp_matches(concat({names}), '[\\r\\n]')")
+        for batch in spanning.to_arrow_reader(_SNIFFED_ROWS):
+            for cells in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+                if swallowed := swallowed_row(cells, self._delimiter, numbers, self._options):
+                    raise ValueError(
+                        f"{self.path}: a quoted field spans lines that look like rows, such as "
+                        f"""{swallowed[:60]!r}. If they are, give quote="". If it is one field, """
+                        """give quote='"'."""
+                    )
 
     def _blank_or_missing(self, connection: Any, places: list[int]) -> Iterator[bool]:
         """For each row that has no value in those columns, whether it is blank, and so no row.

@@ -55,7 +55,7 @@ def _of_logs(logs: Callable[[NDArray[Any]], Floats], live: list[int]) -> Solved:
     """`logs` maps the `live` columns to a new array with the log-density of each class."""
 
     def terms(rows: NDArray[Any], log_priors: Floats) -> Floats:
-        values = logs(rows if len(live) == rows.shape[1] else rows[:, live])
+        values = logs(whole(rows if len(live) == rows.shape[1] else rows[:, live]))
         values += log_priors
         return values
 
@@ -119,9 +119,7 @@ class Factor(NamedTuple):
             return lambda log_priors, _: summed(lambda rows: np.tile(log_priors, (len(rows), 1)))
         if isinstance(self.density, KernelDensity):
             estimates = self._kernel_estimates(moments, members, live)
-            return _of_logs(
-                lambda rows: np.column_stack([x.logpdf(whole(rows)) for x in estimates]), live
-            )
+            return _of_logs(lambda rows: np.column_stack([x.logpdf(rows) for x in estimates]), live)
         tables = [summary.whole() for _, summary in members]
         extent = functools.reduce(joined_extent, [table.extent for table in tables])
         return _of_logs(CellLogs([x.merged(extent=extent).marginal(live) for x in tables]), live)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import warnings
 from typing import Any, Self
@@ -93,10 +94,12 @@ class LogisticRegression(
         self._check_classes(moments)
         reading = functools.partial(self._reader().total, X, y, sample_weight, fitted.columns)
         coded = functools.partial(_coded, moments.classes, fitted.tally.omitted > 0)
-        is_small = isinstance(X, Scan) and moments.rows * moments.columns <= _HELD_VALUES
-        held = (
-            reading(lambda x: [coded(x)], list.__add__) if is_small or not is_chunked(X) else None
-        )
+        held = None
+        if not is_chunked(X):
+            held = reading(lambda chunk: [coded(chunk)], list.__add__)
+        elif isinstance(X, Scan) and moments.rows * moments.columns <= _HELD_VALUES:
+            # A view of a map would keep its file open.
+            held = reading(lambda chunk: [copy.deepcopy(coded(chunk))], list.__add__)
 
         def read(function: Any, add: Any) -> Any:
             if held:

@@ -84,7 +84,8 @@ def _deviation(x: Array) -> Any:
     """NumPy sums narrow floats in their own type, and its rounding then decides the count."""
     if x.size >= _WORTH_A_KERNEL and (x.dtype.kind != "f" or x.itemsize == 8):
         with contextlib.suppress(NonFiniteError):
-            return np.sqrt(moments(x[:, None], None).scatter.item() / x.size)
+            if math.isfinite(squares := moments(x[:, None], None).scatter.item()):
+                return np.sqrt(squares / x.size)
     return np.std(x)
 
 
