@@ -15,6 +15,7 @@ from fastmlsp._kernels.jit import inline, kernel
 from fastmlsp._kernels.moves import gather_pairs, lane_value, load, load_first, prefetch, store
 from fastmlsp._kernels.register import F32, F64, I32, I64, Register, at_most, mul_add, where
 from fastmlsp._kernels.tile import (
+    as_doubles,
     bit_mask,
     full,
     lane_numbers,
@@ -111,11 +112,6 @@ def _is_within(x: Register, low: Register, high: Register) -> Register:
     return (x >= low) & (x < high)
 
 
-@lanewise
-def _as_doubles(numbers: Register) -> Register:
-    return numbers.convert(F64)
-
-
 @inline
 def _even_edges(index: Any, kind: float, step: float, origin: float) -> Any:
     edges = (_to_single(index * step) if kind == SINGLE else index * step) + origin
@@ -133,7 +129,7 @@ def describe_even(edges: Any, axis: Any, first: float, last: float) -> bool:
         step = lane_value(_to_single(like + span / bins), 0) if kind == SINGLE else span / bins
         least = most = like
         for i in range(0, bins, LANES):
-            index = _as_doubles(lane_numbers(like) + i)
+            index = as_doubles(lane_numbers(like) + i)
             given, used = load_first(edges, i, bins - i), (1 << min(bins - i, LANES)) - 1
             even = _even_edges(minimum(index, bins - 1.0), kind, step, first)
             if bit_mask(_differs(even, given)) & used:

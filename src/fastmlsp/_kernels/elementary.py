@@ -10,6 +10,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from fastmlsp._kernels.host import HAS_AVX512, LANES
 from fastmlsp._kernels.register import F64, I32, I64, Register
+from fastmlsp._kernels.tile import lanewise
 
 EXP2_LIMIT = 1000.0
 """`exp2` is accurate within this distance of zero; below, it would crawl through subnormals."""
@@ -68,6 +69,13 @@ def exp2(x: Register) -> tuple[Register, Register]:
         "llvm.x86.avx512.mask.scalef.pd.512", x, fraction, _ALL_LANES, _USUAL_ROUNDING
     )
     return polynomial(rest, _exp2_coefficients(0.0, 1 / 16, 5)), power
+
+
+@lanewise
+def exp(x: Register) -> Register:
+    x = x * math.log2(math.e)
+    factor, power = exp2(x)
+    return (factor * power).where(x > -EXP2_LIMIT, 0.0)
 
 
 def log1p(x: Register) -> Register:

@@ -5,13 +5,13 @@ from typing import Any
 
 from numpy import uint64 as unsigned
 
-from fastmlsp._kernels.elementary import log1p
+from fastmlsp._kernels.elementary import exp, log1p
 from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.jit import kernel
 from fastmlsp._kernels.moves import add_to, load, load_first, store
 from fastmlsp._kernels.panels import PANEL, panel_of
 from fastmlsp._kernels.register import Register
-from fastmlsp._kernels.scoring import exp, if_equal, inverse, project, read_panel
+from fastmlsp._kernels.scoring import if_equal, inverse, project, read_panel
 from fastmlsp._kernels.tile import lanewise, maximum, mul_add, row_sums
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from numpy import int64
 from numpy import uint64 as unsigned
 
-from fastmlsp._kernels.elementary import EXP2_LIMIT, exp2
+from fastmlsp._kernels.elementary import exp
 from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.jit import inline, kernel
 from fastmlsp._kernels.moves import column, load, load_first, prefetch, store, store_transposed
@@ -69,13 +69,6 @@ def project(panel: Any, centre: Any, matrix: Any, bias: Any, count: int, scores:
     for j in range(0, count if count > 2 else 0, TILE_ROWS):
         shape = full(0.0, TILE_ROWS, PANEL_REGISTERS)
         store(scores, (j, 0), _project(panel, centre, matrix, bias, j, 0, shape))
-
-
-@lanewise
-def exp(x: Register) -> Register:
-    x = x * math.log2(math.e)
-    factor, power = exp2(x)
-    return (factor * power).where(x > -EXP2_LIMIT, 0.0)
 
 
 @lanewise

@@ -1,12 +1,15 @@
 """Linear binning, and Gaussian-weighted moments of a power spectrum."""
 
-import math
 from typing import Any
 
 from numpy import int64
 from numpy import uint64 as unsigned
 
+from fastmlsp._kernels.elementary import exp
+from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.jit import kernel
+from fastmlsp._kernels.moves import load_first
+from fastmlsp._kernels.tile import as_doubles, full, lane_numbers, row_sums
 
 
 @kernel
@@ -25,12 +28,14 @@ def bin_linearly(values: Any, weights: Any, origin: float, per_unit: float, bins
 @kernel
 def spectral_moment(power: Any, step: float, order: int) -> float:
     """Σ ω^(2 order) exp(-ω²/2) power[k] over ω = k step, for k of either sign."""
-    total = 0.0 if order else power[0] / 2
-    gaussian, ratio, decay = 1.0, math.exp(-step * step / 2), math.exp(-step * step)
-    for k in range(1, min(len(power), int((7.5 + order / 2) / step) + 2)):
-        gaussian, ratio = gaussian * ratio, ratio * decay
-        term, square = gaussian * power[k], (k * step) ** 2
+    count = min(len(power), int((7.5 + order / 2) / step) + 2)
+    total = full(0.0, 1, 1)
+    lanes = as_doubles(lane_numbers(total))
+    for k in range(1, count, LANES):
+        frequency = (lanes + float(k)) * step
+        square = frequency * frequency
+        term = exp(square * -0.5) * load_first(power, k, count - k)
         for _ in range(order):
             term *= square
         total += term
-    return 2 * total
+    return float(2 * row_sums(total)[0] + (0.0 if order else power[0]))

@@ -243,3 +243,8 @@ def maximum(value: Register, limit: Register) -> Register:
 def is_at_most(value: Register, limit: Register) -> Register:
     """Whether `value <= limit`."""
     return value <= limit
+
+
+@lanewise
+def as_doubles(numbers: Register) -> Register:
+    return numbers.convert(F64)

@@ -28,8 +28,9 @@ def _without_outliers(
         slice(0, None, len(mixture.points) // _SURVEYED_ROWS + 1),
     )
     if mixture.weights is None:
-        lower = np.quantile(values[some], 0.05, method="higher")
-        upper = np.quantile(values[some], 0.95, method="lower")
+        surveyed = np.sort(values[some])
+        last = len(surveyed) - 1
+        lower, upper = surveyed[math.ceil(0.05 * last)], surveyed[math.floor(0.95 * last)]
     else:
         lower, upper = np.quantile(
             values, [0.05, 0.95], weights=mixture.weights, method="inverted_cdf"

@@ -20,7 +20,7 @@ _BINS_PER_SCALE = 3
 _REFINEMENT = 16
 _WIDEST_GAP = 12 * _BINS_PER_SCALE * _REFINEMENT  # In bins.
 _MOST_BINS = 1 << 17
-_ROWS_PER_TASK = 1 << 18
+_ROWS_PER_TASK = 1 << 17
 
 
 def _bin(
@@ -94,13 +94,14 @@ class Roughness:
     def _finer_power(self, width: float) -> Floats:
         values, weights = self.sorted
         gaps = np.diff(values, prepend=self.extent[0], append=self.extent[1])
-        gaps = np.minimum(gaps / self.range / width, _WIDEST_GAP)
+        gaps /= self.range
+        np.minimum(np.divide(gaps, width, out=gaps), _WIDEST_GAP, out=gaps)
         size = min(_MOST_BINS, 2 << int(gaps.sum() + _WIDEST_GAP).bit_length())
         if gaps.max() == _WIDEST_GAP:  # Stretch that gap to put the far end on an axis of symmetry.
             gaps[gaps.argmax()] += -gaps.sum() % (size // 2)
         elif all(self.walls):
             size = min(size, 2 * round(gaps.sum()))
-        places = np.cumsum(gaps)
+        places = np.cumsum(gaps, out=gaps)
         return self._power(_bin(places[:-1], weights, 0.0, 1.0, size), size, round(places[-1]))
 
     def looks_continuous(self) -> bool:
