@@ -38,7 +38,8 @@ def kdepy_grid(data, size):
     from KDEpy import FFTKDE
 
     d = data.X.shape[1]
-    nodes, density = FFTKDE(bw=data.h).fit(data.X).evaluate(size if d == 1 else (size,) * d)
+    by_columns = np.asfortranarray(data.X)  # KDEpy is several times faster so, copy included.
+    nodes, density = FFTKDE(bw=data.h).fit(by_columns).evaluate(size if d == 1 else (size,) * d)
     return nodes.reshape(-1, d), density.reshape((size,) * d)
 
 

@@ -190,3 +190,11 @@ def test_one_query_is_shared_between_threads(rng, monkeypatch):
     monkeypatch.setattr(pool, "run", lambda f, tasks: sizes.append(len(tasks)) or run(f, tasks))
     model.logpdf([[0, 0]])
     assert max(sizes) >= 8
+
+
+def test_work_within_a_task_stays_on_its_thread():
+    def threads_of_inner_tasks(_):
+        return {*pool.run(lambda _: time.sleep(0.002) or threading.get_ident(), range(4))}
+
+    with fastmlsp.config(threads=4):
+        assert all(len(x) == 1 for x in pool.run(threads_of_inner_tasks, range(2)))

@@ -136,8 +136,9 @@ def _cases(name, sample):
 def sweep(jobs, shapes):
     """Yield a result for each job that matches the pattern, on each of the named shapes."""
     for name, shape in shapes.items():
+        sample = Sample(shape)  # Its files last as long as it does.
         with fastmlsp.config(threads=shape.threads), threadpoolctl.threadpool_limits(shape.threads):
-            for job, preparations, is_checked in _cases(name, Sample(shape)):
+            for job, preparations, is_checked in _cases(name, sample):
                 if re.search(jobs, job):
                     case = {"job": job, "input": name, "rows": shape.rows}
                     yield case | measured(preparations(), is_checked=is_checked)

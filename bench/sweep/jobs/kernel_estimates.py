@@ -136,7 +136,7 @@ def _grids():
         # KDEpy's bandwidth is the kernel's deviation.
         name, deviation = ("epa", 5**-0.5) if kernel == "epanechnikov" else (kernel, 1)
         model = from_package("KDEpy", "FFTKDE")(name, _width(X) / 4 * deviation)
-        return model.fit(np.ascontiguousarray(X, float), w).evaluate(size)
+        return model.fit(np.asfortranarray(X, float), w).evaluate(size)  # Its faster layout.
 
     def on_a_grid(kernel, size, X, y, w):
         return fm.KernelDensity(_width(X) / 4, kernel).fit(X, None, w).grid(size)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from fastmlsp._checks import Indices
@@ -67,9 +68,7 @@ class ColumnSet(NDArrayOperatorsMixin):
         shifts = (addresses - addresses.min()) // self.itemsize
         shape = (int(shifts.max()) + len(self), self.shape[1])
         lowest = self.T[shifts.argmin()]
-        return np.lib.stride_tricks.as_strided(
-            lowest, shape, (self.itemsize, 0), writeable=False
-        ), shifts
+        return as_strided(lowest, shape, (self.itemsize, 0), writeable=False), shifts
 
 
 def whole(rows: Any) -> Any:

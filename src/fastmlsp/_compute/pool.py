@@ -8,9 +8,10 @@ import os
 import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Generic, TypeVar
 
-from fastmlsp._config import setting
+from fastmlsp._config import config, setting
 from fastmlsp._progress import Progress
 
 Task = TypeVar("Task")
@@ -18,6 +19,11 @@ Result = TypeVar("Result")
 
 _MOST_WAVE_TASKS = 256
 _WAVE_BYTES = 1 << 27
+
+
+def _alone() -> AbstractContextManager[None]:
+    """Work that a task hands to the pool stays on its thread, so a call keeps to its limit."""
+    return config(threads=1)
 
 
 class _Job(Generic[Task, Result]):
@@ -51,7 +57,7 @@ class _Job(Generic[Task, Result]):
 
     def finish(self) -> list[Result]:
         try:
-            with Progress("blocks", len(self.results)) as progress:
+            with Progress("blocks", len(self.results)) as progress, _alone():
                 self.work(progress.reach)
         finally:
             self.waiting.clear()
@@ -80,8 +86,9 @@ class _Pool:
             self.jobs.put(job)
 
     def _serve(self) -> None:
-        while True:
-            self.jobs.get().help()
+        with _alone():
+            while True:
+                self.jobs.get().help()
 
 
 _pool = _Pool()

@@ -115,26 +115,14 @@ class Linear(Scorer):
         out = np.empty((len(rows), self.count))
         with np.errstate(invalid="ignore", over="ignore"):
             for start, stop in pool.spans(len(rows), 8 * _TASK_VALUES // rows.shape[1]):
-                np.matmul(
-                    rows[start:stop] - self._centre,
-                    self._matrix,
-                    out=out[start:stop],
-                )
+                np.matmul(rows[start:stop] - self._centre, self._matrix, out=out[start:stop])
             out += self._bias[: self.count]
         return out, np.flatnonzero(~np.isfinite(out[:, 0]))
 
     def _block(self, rows: NDArray[Any], mode: int, out: Floats) -> bool:
         scratch = self._scratch(rows.shape[1])
-        return scoring.linear(
-            *panel_source(rows),
-            self._centre,
-            self._strips,
-            self._bias,
-            self.count,
-            mode,
-            *scratch,
-            out,
-        )
+        weights = self._centre, self._strips, self._bias, self.count
+        return scoring.linear(*panel_source(rows), *weights, mode, *scratch, out)
 
     def cross_entropy(self, rows: NDArray[Any], codes: NDArray[Any], weights: Any) -> Floats:
         """Σ w · -log softmax(scores)[code], then its derivatives by each score's slopes and bias.

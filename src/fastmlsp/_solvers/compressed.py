@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -159,9 +160,13 @@ class CompressedMixture(Mixture):
         points = np.vstack([self.points[self._loose] - origin, nodes])
         return points, np.append(self.weights[self._loose], weights / self.unit), float(origin[0])
 
+    @functools.cached_property
+    def _within_cells(self) -> Floats:
+        return self._lattice.within_scatter() / self._lattice.masses.sum()
+
     def _scatter_within(self, rows: Indices, rng: np.random.Generator) -> Floats:
         """Give the rows of cells the mean covariance that the samples in a cell have."""
-        within = self._lattice.within_scatter() / self._lattice.masses.sum()
+        within = self._within_cells
         noise = rng.multivariate_normal(
             np.zeros(len(within)), within, len(rows), check_valid="ignore"
         )
