@@ -19,6 +19,7 @@ FEATURES = {
     "gaussian_kde": "fm.gaussian_kde(few.T)(few.T)",
     "KernelDensity, 500 rows": "fm.KernelDensity().fit(few[:, :2]).logpdf(few[:, :2])",
     "KernelDensity, 1e5 rows": "fm.KernelDensity().fit(X[:, :2]).logpdf(X[:, :2])",
+    "KernelDensity.grid, 1e5 rows": "fm.KernelDensity().fit(X[:, :2]).grid()",
     "Histogram": "fm.Histogram().fit(X[:, :2]).logpdf(X[:, :2])",
     "Gaussian": "fm.Gaussian().fit(X).logpdf(X)",
     "PCA": "fm.PCA().fit_transform(X)",

@@ -121,8 +121,8 @@ class Linear(Scorer):
 
     def _block(self, rows: NDArray[Any], mode: int, out: Floats) -> bool:
         scratch = self._scratch(rows.shape[1])
-        weights = self._centre, self._strips, self._bias, self.count
-        return scoring.linear(*panel_source(rows), *weights, mode, *scratch, out)
+        source, plane = panel_source(rows), (self._centre, self._strips, self._bias)
+        return scoring.linear(*source, *plane, self.count, mode, *scratch, out)
 
     def cross_entropy(self, rows: NDArray[Any], codes: NDArray[Any], weights: Any) -> Floats:
         """Σ w · -log softmax(scores)[code], then its derivatives by each score's slopes and bias.

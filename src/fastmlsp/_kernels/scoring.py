@@ -54,9 +54,10 @@ def _project(
     panel: Any, centre: Any, strips: Any, bias: Any, j: int, first: int, shape: Any
 ) -> Any:
     """Outputs j and on of (x - centre) @ matrix + bias, whose rows before `first` are zero."""
-    total, strip = shape + column(bias, j, shape), strips[j // TILE_ROWS]
+    total, strip = shape + column(bias, j, shape), unsigned(j) // unsigned(TILE_ROWS)
     for k in range(unsigned(first), unsigned(len(centre))):
-        total = mul_add(load(panel, (k, 0), shape) - centre[k], column(strip, (k, 0), shape), total)
+        centred = load(panel, (k, 0), shape) - centre[k]
+        total = mul_add(centred, column(strips, (strip, k, 0), shape), total)
     return total
 
 

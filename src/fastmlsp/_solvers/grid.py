@@ -29,8 +29,8 @@ def _without_outliers(
     )
     if mixture.weights is None:
         surveyed = np.sort(values[some])
-        last = len(surveyed) - 1
-        lower, upper = surveyed[math.ceil(0.05 * last)], surveyed[math.floor(0.95 * last)]
+        top = len(surveyed) - 1
+        lower, upper = surveyed[math.ceil(0.05 * top)], surveyed[math.floor(0.95 * top)]
     else:
         lower, upper = np.quantile(
             values, [0.05, 0.95], weights=mixture.weights, method="inverted_cdf"

@@ -29,11 +29,13 @@ def _is_readable(array: Any, rows: int) -> bool:
     return is_array and array.dtype.char in "dfilq" and array.dtype.isnative
 
 
-def _form(array: Any) -> Any:
-    """Anything but an array or None has a form that equals no other."""
-    if type(array) is np.ndarray:
-        return array.dtype, array.ndim, array.shape[1:]
-    return None if array is None else object()
+def _form(X: Any, y: Any, weights: Any) -> Any:
+    """Raises `AttributeError` for most that is no array."""
+    return (
+        type(X), X.dtype, X.shape[1:],
+        y is None or (type(y), y.dtype, y.shape[1:], y.shape[:1] == X.shape[:1]),
+        weights is None or (type(weights), weights.dtype, weights.shape == X.shape[:1]),
+    )  # fmt: skip
 
 
 class RowBuffer:
@@ -50,7 +52,7 @@ class RowBuffer:
         self._flat = [
             None if x is None else x.reshape(-1) for x in (self._rows, self._y, self._weights)
         ]
-        self._forms, self._settings = (_form(X), _form(y), _form(weights)), settings_of(owner)
+        self._form, self._settings = _form(X, y, weights), settings_of(owner)
 
     @classmethod
     def for_more_like(
@@ -64,13 +66,16 @@ class RowBuffer:
 
     def add(self, owner: Any, X: Any, y: Any, weights: Any) -> bool:
         """Say whether the rows were taken."""
-        y, weights = _as_array(y), _as_array(weights)
-        is_unchanged = all(map(operator.is_, self._settings_of(owner), self._settings))
-        if not is_unchanged or (_form(X), _form(y), _form(weights)) != self._forms:
+        if type(y) is list or type(weights) is list:
+            y, weights = _as_array(y), _as_array(weights)
+        try:
+            if _form(X, y, weights) != self._form:
+                return False
+        except AttributeError:
             return False
-        count = len(X)
-        matching = (y is None or len(y) == count) and (weights is None or len(weights) == count)
-        if not (matching and 0 < count <= self._capacity - self.count):
+        # 1 and 1.0 are equal, but as `n_components` they differ.
+        is_unchanged = all(map(operator.is_, self._settings_of(owner), self._settings))
+        if not (is_unchanged and 0 < (count := len(X)) <= self._capacity - self.count):
             return False
         if taken := append_if_valid(X, y, weights, self.count, *self._flat):
             self.count += count
