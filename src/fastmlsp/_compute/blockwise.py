@@ -14,11 +14,11 @@ _LEAST_DRAWN_ROWS = 1 << 8
 
 
 def mapped(function: Callable[[Floats], Floats], values: NDArray[Any]) -> Floats:
-    """`function` of flat values. It may overwrite the block of doubles that it is given."""
+    """`function` of flat values, which it gets in blocks of doubles and must not change."""
     out = np.empty(len(values))
 
     def fill(span: tuple[int, int]) -> None:
-        out[slice(*span)] = function(values[slice(*span)].astype(np.float64))
+        out[slice(*span)] = function(values[slice(*span)].astype(np.float64, copy=False))
 
     pool.run(fill, pool.spans(len(values), _TASK_VALUES))
     return out

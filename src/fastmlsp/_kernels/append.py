@@ -4,9 +4,8 @@ from typing import Any
 
 from fastmlsp._kernels.jit import inline, kernel
 
-_LARGE = (
-    1e100  # Sums of larger values might overflow, and that must fail the call that brought them.
-)
+# Sums of larger values might overflow, and that must fail the call that brought them.
+_LARGE = 1e100
 
 
 @inline

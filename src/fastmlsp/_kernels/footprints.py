@@ -8,10 +8,8 @@ from numpy import uint64 as unsigned
 from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.jit import inline, kernel
 from fastmlsp._kernels.moves import add_to, load
-from fastmlsp._kernels.profiles import finish
+from fastmlsp._kernels.profiles import TINY, finish
 from fastmlsp._kernels.tile import full, lane_numbers, mul_add
-
-_TINY = 1e-300  # As at the start of a pair's sum.
 
 
 class Footprint(NamedTuple):
@@ -48,7 +46,7 @@ def add_footprints(profile: Any, points: Any, weights: Any, box: Footprint, out:
             along = (load(coordinates, (last, k), like) - x2) * f22
             for i in range(plane, plane + unsigned(planes)):
                 gap = coordinates[0, i] - x0 if axes > 2 else 0.0
-                squares, across, tilted = (gap * f00) ** 2 + _TINY, gap * f10, along + gap * f20
+                squares, across, tilted = (gap * f00) ** 2 + TINY, gap * f10, along + gap * f20
                 for j in range(line, line + unsigned(lines)):
                     gaps = full(coordinates[middle, j], 1, 1) - x1 if axes > 1 else like
                     z1, z2 = mul_add(gaps, f11, across), mul_add(gaps, f21, tilted)

@@ -18,7 +18,7 @@ from fastmlsp._kernels.tile import lanewise
 SUPPORT = 1.0 - 2.0**-50
 """Squared radius of the compact kernels. Rounding must not let in a point exactly on the edge."""
 
-_TINY = 1e-300  # Keeps a squared distance above zero, where the reciprocal root is infinite.
+TINY = 1e-300  # Keeps a squared distance above zero, where the reciprocal root is infinite.
 
 
 class _NoFields(NamedTuple):
@@ -32,7 +32,7 @@ class Profile(_NoFields):
 
     @staticmethod
     def start(weight: Register) -> Register:
-        return like(weight, _TINY)
+        return like(weight, TINY)
 
     @staticmethod
     def step(total: Register, x: Register, q: Register, low_difference: Any) -> Register:
