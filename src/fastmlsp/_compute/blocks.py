@@ -54,11 +54,6 @@ class Geometry:
             *((0,) * count for count in (self.axes, width, self.lanes // LANES)),
         )
 
-    def coefficients(self, window: Floats) -> Floats:
-        padded = np.zeros((len(window), self.lanes))
-        padded[:, : window.shape[1]] = window
-        return padded
-
     def scratch(self, *, split: bool) -> gridding.Scratch:
         batch, axes = gridding.BATCH, self.axes
         numbers = aligned((6 + self.lanes, axes, batch))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
@@ -10,7 +11,9 @@ from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
 from fastmlsp._compute.bandwidth_matrix import Bandwidth
 from fastmlsp._compute.buffers import aligned
+from fastmlsp._compute.extents import empty_extent, joined_extent
 from fastmlsp._compute.views import as_block, pick
+from fastmlsp._kernels.extent import widen_extent
 from fastmlsp._kernels.panels import PANEL, Frame, Panels, fill_panels, whiten
 from fastmlsp._kernels.profiles import Profile
 
@@ -34,8 +37,9 @@ class Cloud:
         centre: Floats | None = None,
         values: Floats | None = None,
         spread: int = 0,
+        extent: Floats | None = None,
     ) -> None:
-        self.values, self.spread = values, spread
+        self.values, self.spread, self._extent = values, spread, extent
         self.result_shape: tuple[int, ...] = (
             () if values is None else (1 + (1 + spread) * values.shape[1],)
         )
@@ -67,7 +71,33 @@ class Cloud:
             centre,
             self.values,
             self.spread,
+            self._extent,
         )
+
+    @functools.cached_property
+    def total(self) -> float:
+        return float(self.size if self.weights is None else self.weights.sum())
+
+    def weights_of(self, rows: slice) -> Floats | None:
+        return None if self.weights is None else as_block(self.weights[rows])
+
+    def whitened_extent(self) -> Floats:
+        """The least and greatest of F⁻¹ (x - centre)."""
+        if self._extent is not None and self.bandwidth.factor is None:
+            return self.bandwidth.whiten(self._extent - self.frame.centre)
+
+        def of_span(span: tuple[int, int]) -> Floats:
+            extent = empty_extent(self.columns * PANEL)
+            widen_extent(
+                self._panels(self.points[slice(*span)], None, False, None).high.ravel(), extent
+            )
+            return extent
+
+        spans = pool.spans(self.size, _VALUES_PER_TASK // (2 * self.columns))
+        least, most = functools.reduce(joined_extent, pool.run(of_span, spans)).reshape(
+            2, -1, PANEL
+        )
+        return np.array([least.min(axis=1), most.max(axis=1)]) / self.profile.scale
 
     def amplification(self) -> float:
         """How much a correlated bandwidth magnifies the rounding of a coordinate."""

@@ -12,10 +12,12 @@ from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
 from fastmlsp._compute.blocks import LEAST_TOLERANCE, Geometry, survey
 from fastmlsp._compute.cloud import Cloud
+from fastmlsp._compute.convolution import Convolution
 from fastmlsp._compute.costs import CALL, SET_UP, Demand, direct_cost
 from fastmlsp._compute.cuda.arrays import to_host, wrap
 from fastmlsp._compute.pair_sum import PairSum
 from fastmlsp._compute.pairwise import NO_EXTRAS, Extras, logs_of
+from fastmlsp._compute.raster import points_of
 from fastmlsp._compute.transform import GaussTransform
 from fastmlsp._compute.views import as_block, pick
 from fastmlsp._kernels.gridding import nearest_box
@@ -31,6 +33,9 @@ class KernelSum:
     def __init__(self, cloud: Cloud, tolerance: float, pair_tolerance: float | None = None) -> None:
         """`pair_tolerance` is a stricter one for the queries that the grid does not answer."""
         self.cloud, self.tolerance = cloud, tolerance
+        # A relative error e is at most e / (1 - e) in the logarithm, and the true sum is known
+        # only through the computed one.
+        self._allowed = tolerance / (1 + 2 * tolerance)
         self._pair_tolerance = pair_tolerance or tolerance
         self._pairs = PairSum(cloud, self._pair_tolerance)
         self._demand = Demand()
@@ -45,7 +50,11 @@ class KernelSum:
     ) -> Floats:
         queries, transform = wrap(queries), None
         if self._has_grid:
-            transform = self._transform_that_pays(len(queries), self._pairs.price(queries, extras))
+            price = self._pairs.price(queries, extras)
+            if (logs := self._by_convolution(queries, extras, price)) is not None:
+                logs += offset
+                return logs
+            transform = self._transform_that_pays(len(queries), price)
         if transform is None:
             return self._pairs.log_sums(queries, extras, offset)
         queries, out = to_host(queries), np.empty(len(queries))
@@ -66,6 +75,26 @@ class KernelSum:
                 self._off_grid(transform, pick(queries, unsure), extras.of(unsure)) + offset
             )
         return out
+
+    def _by_convolution(self, queries: NDArray[Any], extras: Extras, price: float) -> Floats | None:
+        """None unless the queries are points of a grid, and that pays."""
+        cloud, raster = self.cloud, self._pairs.raster_of(extras)
+        if raster is None or self._transform is not None:
+            return None
+        cost = min(
+            price * direct_cost(cloud, len(queries)),
+            4 * SET_UP + 20 * cloud.size + 40 * len(queries),
+        )
+        if (convolution := Convolution.if_cheaper(cloud, raster, self._allowed, cost)) is None:
+            return None
+        sums = convolution.sums()
+        logs, is_faint = raster.logs_of(sums), (sums < convolution.least).reshape(-1)
+        if len(faint := np.flatnonzero(is_faint.take(raster.places))):
+            every = queries if len(queries) == sums.size else points_of(raster.axes)
+            rows = convolution.rim(every.compress(is_faint, axis=0), self._pair_tolerance / 10)
+            pairs = PairSum(cloud.subset(rows), self._pair_tolerance * 0.8)
+            logs[faint] = pairs.log_sums(pick(queries, faint), extras.of(faint))
+        return logs
 
     def _transform_that_pays(self, count: int, price: float = 1.0) -> GaussTransform | None:
         """`price` scales the cost of the direct sum, for the device or method that would do it."""
@@ -92,9 +121,7 @@ class KernelSum:
         self, transform: GaussTransform, queries: Floats, extras: Extras, out: Floats
     ) -> None:
         """Write the sums to `out`, with NaN for those that the grid cannot certify."""
-        # A relative error e is at most e / (1 - e) in the logarithm, and the true sum is known
-        # only through the computed one.
-        allowed = self.tolerance / (1 + 2 * self.tolerance)
+        allowed = self._allowed
         if extras.skip is None and extras.floor is None:
             transform.evaluate_within(queries, max(allowed - transform.relative, 1e-200), out)
             return

@@ -16,7 +16,7 @@ from fastmlsp._kernels import line, profiles
 _RUNS_PER_TASK = 1 << 13
 _QUERIES_PER_TASK = 1 << 11
 
-_EDGE_SERIES: dict[type, list[float]] = {
+EDGE_SERIES: dict[type, list[float]] = {
     profiles.Tophat: [1],
     profiles.Linear: [0, 1],
     profiles.Epanechnikov: [0, 2, -1],
@@ -48,7 +48,7 @@ class Line:
         )
         self._table, order = np.array([[0.5 if tail else 1.0]]), line.SMOOTH_ORDER
         if profile.is_compact:
-            series = np.array(_EDGE_SERIES[type(profile)], float)
+            series = np.array(EDGE_SERIES[type(profile)], float)
             if tail:
                 series = polynomial.polyint(series)
                 series /= 2 * series.sum()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,8 @@ from fastmlsp._compute.footprints import FootprintSum
 from fastmlsp._compute.line import Line
 from fastmlsp._compute.pairwise import NO_EXTRAS, ROUNDING, Extras
 from fastmlsp._compute.patches import PatchSum
-from fastmlsp._compute.raster import LEAST_TOLERANCE
+from fastmlsp._compute.piecewise import PiecewiseSum
+from fastmlsp._compute.raster import LEAST_TOLERANCE, Raster
 from fastmlsp._compute.tree import TreeSum
 from fastmlsp._compute.views import as_block, pick
 from fastmlsp._kernels.profiles import Gaussian
@@ -32,8 +33,6 @@ from fastmlsp._kernels.profiles import Gaussian
 _GAMBLE = 0.15  # The share of a direct sum that may go on a method that could prove no faster.
 _PROBES = 32
 _LINE_PER_QUERY, _UNBOUNDED_LINE_PER_QUERY = 600.0, 2000.0
-
-Method = TypeVar("Method", FootprintSum, PatchSum)
 
 
 class PairSum:
@@ -66,30 +65,35 @@ class PairSum:
     def price(self, queries: NDArray[Any], extras: Extras) -> float:
         """What these queries will cost at most, as a share of `direct_cost`."""
         cloud, price = self.cloud, price_of_pairs(queries)
-        if (patches := self._for_raster(PatchSum, extras)) is None:
+        raster = self.raster_of(extras)
+        if raster is None or (patches := PatchSum.if_suited(cloud, raster)) is None:
             return price
         cost = tree_cost(cloud) + patches.sample_cost * cloud.size
         return min(price, cost / direct_cost(cloud, len(queries)))
 
-    def _for_raster(self, method: type[Method], extras: Extras) -> Method | None:
-        cloud, raster = self.cloud, extras.raster
-        if raster is None or cloud.columns > 3 or self._tolerance < LEAST_TOLERANCE:
+    def raster_of(self, extras: Extras) -> Raster | None:
+        """The queries' grid, if the methods for grids can take it."""
+        raster = extras.raster
+        if raster is None or self.cloud.columns > 3 or self._tolerance < LEAST_TOLERANCE:
             return None
-        with np.errstate(all="ignore"):
-            is_even = np.isfinite([raster.steps, 1 / raster.steps]).all()
-            return method.if_suited(cloud, raster) if is_even else None
+        return raster if raster.has_steps else None
+
+    def _compact_on_raster(self, raster: Raster, direct: float) -> Floats | None:
+        cloud, footprints = self.cloud, FootprintSum(self.cloud, raster, self._tolerance)
+        method: FootprintSum | PiecewiseSum = footprints
+        if cloud.columns == 1:
+            method = min(method, PiecewiseSum(footprints), key=lambda x: x.cost)
+            direct = LINE_PER_SAMPLE * cloud.size + _LINE_PER_QUERY * len(raster.places)
+        return raster.logs_of(method.sums()) if method.cost < direct else None
 
     def _on_raster(self, queries: NDArray[Any], extras: Extras, direct: float) -> Floats | None:
         """None unless the queries are points of a grid, and that pays."""
         cloud = self.cloud
-        if footprints := self._for_raster(FootprintSum, extras):
-            rival = (
-                LINE_PER_SAMPLE * cloud.size + _LINE_PER_QUERY * len(queries)
-                if cloud.columns == 1
-                else direct
-            )
-            return footprints.log_sums() if footprints.sample_cost * cloud.size < rival else None
-        patches = self._for_raster(PatchSum, extras)
+        if (raster := self.raster_of(extras)) is None:
+            return None
+        if cloud.profile.is_compact:
+            return self._compact_on_raster(raster, direct)
+        patches = PatchSum.if_suited(cloud, raster)
         if not patches or SET_UP / 4 + (0 if self._tree else tree_cost(cloud)) > direct / 2:
             return None
         logs = patches.log_sums(self._built_tree())

@@ -11,7 +11,7 @@ from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
 from fastmlsp._compute.buffers import aligned
 from fastmlsp._compute.cloud import Cloud
-from fastmlsp._compute.raster import Raster
+from fastmlsp._compute.raster import Raster, any_in_tiles
 from fastmlsp._compute.tree import TreeSum
 from fastmlsp._compute.views import as_block
 from fastmlsp._kernels.host import LANES
@@ -50,16 +50,6 @@ class PatchSum:
         )
         return float(_DISCOUNT * visited.prod() * (4.0 + 0.15 * self._sides.prod() / LANES))
 
-    def _numbers(self) -> tuple[Indices, Indices]:
-        """For each query, the number of its patch and its place within."""
-        numbers, within = np.zeros((2, *self._raster.shape), np.int32)
-        places = np.ix_(*(np.arange(size, dtype=np.int32) for size in self._raster.shape))
-        for k, place in enumerate(places):
-            patch, rest = np.divmod(place, np.int32(self._sides[k]))
-            numbers += patch * np.int32(self._counts[k + 1 :].prod())
-            within += rest * np.int32(self._sides[k + 1 :].prod())
-        return numbers.take(self._raster.places), within.take(self._raster.places)
-
     def _patches(self, numbers: Indices) -> Patches:
         columns = self._cloud.columns
         offsets, ends = np.zeros((len(numbers), 3, PANEL)), np.empty((len(numbers), 3, columns))
@@ -79,9 +69,10 @@ class PatchSum:
 
     def log_sums(self, tree: TreeSum) -> Floats:
         """NaN for the queries that need another method."""
-        cloud, (numbers, within) = self._cloud, self._numbers()
-        is_needed = np.zeros(self._counts.prod(), np.bool_)
-        is_needed[numbers] = True
+        cloud, raster = self._cloud, self._raster
+        is_queried = np.zeros(raster.shape, np.bool_)
+        is_queried.reshape(-1)[raster.places] = True
+        is_needed = any_in_tiles(is_queried, self._sides)
         patches, marks = self._patches(np.flatnonzero(is_needed)), 1 + 2**cloud.columns
         out = aligned((len(patches.offsets), *(1, *self._sides.tolist())[-3:]), zeroed=True)
 
@@ -95,8 +86,12 @@ class PatchSum:
                 cloud.profile, tree.samples(), tree.boxes, margin, patches, *span, work, out
             )
 
-        longest = min(-(-len(out) // 8), _TASK_PAIRS // cloud.size)
+        longest = min(-(-len(out) // 4), _TASK_PAIRS // cloud.size)
         pool.run(add, pool.spans(len(out), max(longest, 1)))
         norms = patches.marks.weight.reshape(-1)[: len(out) * marks].reshape(-1, marks)
         out[~tree.is_plain(norms.max(axis=1))] = math.nan
-        return out.take((np.cumsum(is_needed) - 1).take(numbers) * out[0].size + within)
+        logs = np.empty(self._counts * self._sides)
+        tiles = logs.reshape(np.c_[self._counts, self._sides].ravel())
+        order = np.arange(tiles.ndim).reshape(-1, 2).T.ravel()
+        tiles.transpose(order)[is_needed] = out.reshape(-1, *self._sides)
+        return logs[tuple(map(slice, raster.shape))].take(raster.places)

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats, Indices
+from fastmlsp._compute import pool
 
 LEAST_TOLERANCE = 1e-10
 """The methods for grids add long sums in one go, whose rounding could exceed a lower one."""
+
+_TASK_NANOSECONDS = (2e5, 3e7)
 
 
 @dataclass(frozen=True)
@@ -33,8 +38,34 @@ class Raster:
         return tuple(map(len, self.axes))
 
     @property
+    def corner(self) -> Floats:
+        return np.array([axis[0] for axis in self.axes])
+
+    @property
+    def far_corner(self) -> Floats:
+        return np.array([axis[-1] for axis in self.axes])
+
+    @functools.cached_property
     def steps(self) -> Floats:
-        return np.array([(axis[-1] - axis[0]) / (len(axis) - 1) for axis in self.axes])
+        return (self.far_corner - self.corner) / np.subtract(self.shape, 1)
+
+    @functools.cached_property
+    def has_steps(self) -> bool:
+        """Whether they can be multiplied and divided by."""
+        with np.errstate(all="ignore"):
+            return bool(np.isfinite([self.steps, 1 / self.steps]).all())
+
+    def logs_of(self, sums: Floats) -> Floats:
+        """At the queries, from the sums at all points."""
+        logs = sums.take(self.places)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.log(logs, out=logs)
+
+    @functools.cached_property
+    def unevenness(self) -> Floats:
+        """How far a point can be from where the steps would put it, along each axis."""
+        pairs = zip(self.axes, self.steps, strict=True)
+        return np.array([np.abs(x - x[0] - step * np.arange(len(x))).max() for x, step in pairs])
 
 
 def points_of(axes: list[Floats]) -> Floats:
@@ -43,3 +74,23 @@ def points_of(axes: list[Floats]) -> Floats:
     for k, coordinates in enumerate(np.ix_(*axes)):
         points[..., k] = coordinates
     return points.reshape(-1, len(axes))
+
+
+def any_in_tiles(marks: NDArray[np.bool_], sides: Indices) -> NDArray[np.bool_]:
+    """Whether each tile of those sides has a mark."""
+    counts = (-(-np.array(marks.shape) // sides)).tolist()
+    tiles = np.zeros(counts * sides, np.bool_)
+    tiles[tuple(map(slice, marks.shape))] = marks
+    for k, side in enumerate(sides.tolist()):
+        tiles = tiles.reshape(math.prod(counts[: k + 1]), side, -1).any(axis=1)
+    return tiles.reshape(counts)
+
+
+def sample_spans(
+    count: int, cost: float, size: int, tolerance: float, multiple: int = 1
+) -> list[tuple[int, int]]:
+    """Tasks that each add samples, at `cost` nanoseconds, to their own copy of `size` sums."""
+    least, most = _TASK_NANOSECONDS
+    duration = max(min(count * cost / 8, most), least, 8 * size)
+    # A sum of n terms errs by up to n ulps.
+    return pool.spans(count, int(min(duration / cost, tolerance * 2**50)), multiple)

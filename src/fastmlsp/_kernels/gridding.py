@@ -89,6 +89,16 @@ def _look_up(table: Any, count: int, layout: Layout, work: Scratch) -> None:
 
 
 @inline
+def windows_at(coefficients: Any, offsets: Any, index: Any, width: int, row: Any) -> Any:
+    """The windows for four offsets from `offsets[index]` on, each in a tile like `row`."""
+    x = column(offsets, index, full(0.0, 4, 1))
+    values = mul_add(load(coefficients, (0, 0), row), x, load(coefficients, (1, 0), row))
+    for power in range(2, min(width, MOST_DEGREE + 1)):
+        values = mul_add(values, x, load(coefficients, (power, 0), row))
+    return values
+
+
+@inline
 def _prepare(
     points: Any, order: Any, start: int, count: int, layout: Layout, table: Any,
     coefficients: Any, work: Scratch,
@@ -96,7 +106,7 @@ def _prepare(
     """Find the block, first node and windows of each point of a batch."""
     _locate(points, order, start, count, layout, work)
     _look_up(table, count, layout, work)
-    row, tall = zeros_for(layout.registers), full(0.0, 4, 1)
+    row = zeros_for(layout.registers)
     for k in range(len(layout.axes)):
         for i in range(0, count, 4):
             ahead = start + BATCH + i  # Memory is read while the polynomials are evaluated.
@@ -105,12 +115,7 @@ def _prepare(
             else:
                 for later in order[ahead + k : ahead + 4 : len(layout.axes)]:
                     prefetch(points, (later, 0))
-            offsets = column(work.offset, (k, i), tall)
-            values = mul_add(
-                load(coefficients, (0, 0), row), offsets, load(coefficients, (1, 0), row)
-            )
-            for power in range(2, min(len(layout.nodes), MOST_DEGREE + 1)):
-                values = mul_add(values, offsets, load(coefficients, (power, 0), row))
+            values = windows_at(coefficients, work.offset, (k, i), len(layout.nodes), row)
             store(work.windows, (k, i, 0), values)
 
 

@@ -136,22 +136,31 @@ def store(array: Any, index: Any, tile: Any) -> Any:
     return types.none, emit
 
 
-@intrinsic
-def add_to(array: Any, index: Any, stride: Any, tile: Any) -> Any:
-    """Add a tile to the block at `array[index]`, whose rows are `stride` elements apart."""
-
+def _writing_rows(array: Any, index: Any, tile: Any, *, adds: bool) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, *values: Any) -> None:
         first = _address(context, builder, (array, index), values[:2])
         for row in range(tile.rows):
             start = builder.gep(first, [builder.mul(values[2], I64(row))])
             for k in range(tile.registers):
                 pointer = _register_at(builder, start, k)
-                old = Register(builder, builder.load(pointer, align=1))
-                builder.store(
-                    (old + tile.unpack(builder, values[3], row, k)).value, pointer, align=1
-                )
+                new = tile.unpack(builder, values[3], row, k)
+                if adds:
+                    new += Register(builder, builder.load(pointer, align=1))
+                builder.store(new.value, pointer, align=1)
 
     return types.none, emit
+
+
+@intrinsic
+def store_rows(array: Any, index: Any, stride: Any, tile: Any) -> Any:
+    """Write a tile to the block at `array[index]`, whose rows are `stride` elements apart."""
+    return _writing_rows(array, index, tile, adds=False)
+
+
+@intrinsic
+def add_to(array: Any, index: Any, stride: Any, tile: Any) -> Any:
+    """Add a tile to such a block."""
+    return _writing_rows(array, index, tile, adds=True)
 
 
 @intrinsic

@@ -96,8 +96,14 @@ class CompressedMixture(Mixture):
         self._row_weight = row_weight
         assert samples.lattice is not None
         self._lattice = coarsest(samples.lattice, bandwidth, rtol)
-        super().__init__(*_centroids(samples, self._lattice), bandwidth, "gaussian", rtol, walls)
-        self._extent = samples.extent
+        super().__init__(
+            *_centroids(samples, self._lattice),
+            bandwidth,
+            "gaussian",
+            rtol,
+            walls,
+            extent=samples.extent,
+        )
 
     def _prepare(self) -> None:
         assert self.weights is not None

@@ -25,6 +25,7 @@ from fastmlsp._solvers.walls import Walls
 from fastmlsp._summaries.samples import Samples
 from fastmlsp._summaries.tally import Tally
 
+_LEAST_LOG = math.log(np.finfo(np.float64).smallest_normal)
 _WIDEST = 100  # Bandwidths, in lengths between the bounds.
 
 
@@ -75,7 +76,14 @@ class KernelEstimate:
         else:
             rtol = pruning_tolerance(settings)
             self.mixture = Mixture(
-                points, weights, bandwidth, settings.kernel, rtol, walls, gpu_rtol=settings.rtol
+                points,
+                weights,
+                bandwidth,
+                settings.kernel,
+                rtol,
+                walls,
+                gpu_rtol=settings.rtol,
+                extent=samples.extent,
             )
 
     def _inward(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -105,11 +113,13 @@ class KernelEstimate:
             return self._per_data_unit(self.mixture.logpdf(points), points)
 
     def logpdf_on_grid(self, axes: list[Floats]) -> Floats:
-        """At all points, in C order."""
+        """At all points, in C order. Densities that are too small for a float lose accuracy."""
         if self._samples.lattice:
             return self._certified(points_of(axes), beside_peak=True)
         raster = Raster.whole([self._inward(axis) for axis in axes])
-        logs = self.mixture.logpdf(points := points_of(raster.axes), Extras(raster=raster))
+        points = points_of(raster.axes)
+        floor = -self._per_data_unit(np.full(len(points), -_LEAST_LOG), points)
+        logs = self.mixture.logpdf(points, Extras(floor=floor, raster=raster))
         return self._per_data_unit(logs, points)
 
     def _certified(self, queries: NDArray[Any], *, beside_peak: bool) -> Floats:

@@ -38,6 +38,7 @@ class Mixture:
     def __init__(
         self, points: Floats, weights: Floats | None, bandwidth: Bandwidth, kernel: str,
         rtol: float | None, walls: Walls | None = None, *, gpu_rtol: float = 0.0,
+        extent: Floats | None = None,
     ) -> None:  # fmt: skip
         self.points, self.bandwidth, self.kernel = points, bandwidth, kernel
         self.rtol, self.walls, self._gpu_rtol = rtol, walls, gpu_rtol
@@ -48,11 +49,13 @@ class Mixture:
         # The images together may err as much again as the query itself.
         share = 0.95 if walls is None else 0.45
         self.tolerance, self._gpu_tolerance = (rtol or 0.0) * share, gpu_rtol * share
-        self._extent: Floats | None = None
+        self._extent = extent
         self._prepare()
 
     def _prepare(self) -> None:
-        cloud = Cloud(self.points, self.weights, self.bandwidth, PROFILES[self.kernel])
+        cloud = Cloud(
+            self.points, self.weights, self.bandwidth, PROFILES[self.kernel], extent=self._extent
+        )
         self._sums = (
             AllPairs(cloud, self._gpu_tolerance)
             if self.rtol is None
@@ -60,7 +63,11 @@ class Mixture:
         )
 
     def logpdf(self, queries: NDArray[Any], extras: Extras = NO_EXTRAS) -> Floats:
-        return self._log_sums(queries, extras, -self.log_volume - math.log(self.total))
+        """A floor among the `extras` is a log-density too."""
+        offset = -self.log_volume - math.log(self.total)
+        if extras.floor is not None:
+            extras = extras._replace(floor=extras.floor - offset)
+        return self._log_sums(queries, extras, offset)
 
     def logpdf_and_error(self, queries: NDArray[Any]) -> tuple[Floats, Floats]:
         """The error leaves out rounding."""
@@ -78,7 +85,8 @@ class Mixture:
         )
         queries, extras = as_block(queries[inside]), extras.of(inside)
         sums = self._sums.log_sums(queries, extras)
-        for rows, images, floor in self._images(queries, sums.copy()):
+        known = sums.copy() if extras.floor is None else np.maximum(sums, extras.floor)
+        for rows, images, floor in self._images(queries, known):
             more = self._sums.log_sums(images, Extras(extras.of(rows).skip, floor))
             sums[rows] = np.logaddexp(sums[rows], more)
         logs[inside] = sums + offset

@@ -1,0 +1,178 @@
+"""Spreading samples to a dense array of nodes, and smoothing that to the points of a grid.
+
+Nodes lie in strips, `nodes[strip, row, lane]`: the first axis runs along rows, and the second along
+strips and lanes. Every access is then aligned, and a window is a few unbroken runs.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import int64
+from numpy import uint64 as unsigned
+
+from fastmlsp._kernels.gridding import BATCH, windows_at
+from fastmlsp._kernels.host import LANES
+from fastmlsp._kernels.jit import inline, kernel
+from fastmlsp._kernels.moves import add_to, column, load, prefetch, store, store_rows
+from fastmlsp._kernels.panels import PANEL, Frame, panel_of, transpose, whiten_in_place
+from fastmlsp._kernels.profiles import add_exp2
+from fastmlsp._kernels.register import I64, Register
+from fastmlsp._kernels.tile import full, lanewise, mul_add, zeros_for
+
+
+class Mesh(NamedTuple):
+    """The lengths of the tuples are compile-time constants."""
+
+    frame: Frame  # Whitens to units of one cell.
+    origins: tuple[float, ...]  # Where the first cell starts, on each axis.
+    last_cells: tuple[float, ...]
+    rows: int
+    nodes: tuple[int, ...]  # One item for each node of a window.
+    registers: tuple[int, ...]  # One item for each register that holds a window.
+    strips: tuple[int, ...]  # One item for each strip that a window can touch.
+
+
+class Scratch(NamedTuple):
+    panels: Any  # (BATCH // PANEL, axes, PANEL)
+    cells: Any  # (axes, BATCH), of integers.
+    offsets: Any  # (axes, BATCH): from the middle of each cell.
+    windows: Any  # (axes, (1 + BATCH) * the lanes of those strips), zeroed.
+
+
+@lanewise
+def _cell_and_offset(z: Register, origin: Register, last: Register) -> Any:
+    place = (z - origin).at_least(0.0).at_most(last)
+    cell = place.floor()
+    return cell.convert(I64), (place - cell) - 0.5
+
+
+@inline
+def _add_squares(
+    weights: Any, start: int, count: int, mesh: Mesh, work: Scratch, nodes: Any
+) -> None:
+    width, touched, windows = len(mesh.nodes), len(mesh.strips), work.windows
+    register, tall = full(0.0, 1, 1), full(0.0, 4, 1)
+    for i in range(count):
+        weight = 1.0 if weights is None else weights[unsigned(start + i)]
+        lane, own = work.cells[1, unsigned(i)] & (LANES - 1), (1 + i) * touched * LANES
+        at = (work.cells[1, unsigned(i)] - lane) * mesh.rows + work.cells[0, unsigned(i)] * LANES
+        for k in range(touched):
+            # The zeros that end the window before this one fill the lanes to its left.
+            part = load(windows, (1, own + k * LANES - lane), register) * weight
+            for j in range(0, width, 4):
+                square = column(windows, (0, own + j), tall) * part
+                add_to(nodes, at + (k * mesh.rows + j) * LANES, LANES, square)
+
+
+@inline
+def _add_lines(weights: Any, start: int, count: int, mesh: Mesh, work: Scratch, nodes: Any) -> None:
+    window, cell = zeros_for(mesh.registers), work.cells[0, 0]
+    total = window
+    for i in range(unsigned(count)):
+        if work.cells[0, i] != cell:  # Sorted samples would each wait for the last one's store.
+            add_to(nodes, cell * len(mesh.registers) * LANES, 0, total)
+            cell, total = work.cells[0, i], window
+        weight = 1.0 if weights is None else weights[unsigned(start) + i]
+        total = mul_add(
+            load(work.windows, (0, (1 + int64(i)) * len(mesh.strips) * LANES), window),
+            weight,
+            total,
+        )
+    add_to(nodes, cell * len(mesh.registers) * LANES, 0, total)
+
+
+@kernel
+def spread_to_strips(
+    points: Any, weights: Any, mesh: Mesh, coefficients: Any, work: Scratch, nodes: Any
+) -> None:
+    """Add the points to the flat `nodes`. Those outside the mesh count as lying on its edge.
+
+    With one axis there is one strip, and each cell has a row for the nodes of its window.
+    """
+    axes, width, windows = len(mesh.origins), len(mesh.nodes), work.windows
+    zero, window, stride = panel_of(0.0), zeros_for(mesh.registers), len(mesh.strips) * LANES
+    for start in range(0, len(points), BATCH):
+        count = min(BATCH, len(points) - start)
+        panels = work.panels[: (count + PANEL - 1) // PANEL]
+        transpose(points, None, start, panels, axes)
+        whiten_in_place(panels, None, mesh.frame)
+        for k in range(axes):
+            for panel in range(len(panels)):
+                z = load(panels, (panel, k, 0), zero)
+                cells, offsets = _cell_and_offset(z, mesh.origins[k], mesh.last_cells[k])
+                store(work.cells, (k, panel * PANEL), cells)
+                store(work.offsets, (k, panel * PANEL), offsets)
+            for i in range(0, count, 4):
+                prefetch(points, (start + 2 * BATCH + i, k))
+                values = windows_at(coefficients, work.offsets, (k, i), width, window)
+                store_rows(windows, (k, (1 + i) * stride), stride, values)
+        if axes == 1:
+            _add_lines(weights, start, count, mesh, work, nodes)
+        else:
+            _add_squares(weights, start, count, mesh, work, nodes)
+
+
+@lanewise
+def _within(value: Register, gap: Register, reach: Register) -> Register:
+    return value.where(abs(gap) <= reach, 0.0)
+
+
+@kernel
+def smooth_rows(nodes: Any, places: Any, reach: float, rate: float, taps: Any, out: Any) -> None:
+    """Sum over rows with the weights 2**(-rate * distance²), and swap the axes.
+
+    The rising `places` are in rows, and `out` has a strip for each register of them.
+    """
+    zero = full(0.0, 1, 1)
+    for block in range(len(places)):
+        first = int64(min(max(places[block, 0] - reach, 0.0), nodes.shape[1]))
+        last = int64(min(max(places[block, LANES - 1] + reach + 1, 0.0), nodes.shape[1]))
+        for row in range(first, last):
+            gap = load(places, (block, 0), zero) - float(row)
+            store(taps, (row, 0), _within(add_exp2(zero, gap * gap * -rate), gap, reach))
+        for strip in range(len(nodes)):
+            total = full(0.0, LANES, 1)
+            for row in range(first, last):
+                values = column(nodes, (strip, row, 0), total)
+                total = mul_add(values, load(taps, (row, 0), zero), total)
+            store(out, (block, strip * LANES, 0), total)
+
+
+@kernel
+def shear_rows(nodes: Any, starts: Any, slopes: Any, out: Any) -> None:
+    """Copy each lane from its row `starts` on to the zeros `out`, times 2**(slope * new row)."""
+    zero = full(0.0, 1, 1)
+    for strip in range(len(nodes)):
+        for lane in range(LANES):
+            start = starts[strip, lane]
+            for row in range(max(0, -start), min(out.shape[1], nodes.shape[1] - start)):
+                out[strip, unsigned(row), lane] = nodes[strip, unsigned(start + row), lane]
+        for row in range(out.shape[1]):
+            factors = add_exp2(zero, load(slopes, (strip, 0), zero) * float(row))
+            store(out, (strip, row, 0), load(out, (strip, row, 0), zero) * factors)
+
+
+class Chart(NamedTuple):
+    """Cells over a box of data. The tuples have an item for each axis."""
+
+    corner: tuple[float, ...]
+    far_corner: tuple[float, ...]
+    origins: tuple[float, ...]  # Where the first cell starts, after whitening from the corner.
+    last_cells: tuple[float, ...]
+    inverse: Any  # The rows of the matrix that whitens.
+
+
+@kernel
+def find_on_chart(values: Any, chart: Chart, cells: Any) -> None:
+    """Write the number of the cell nearest to each flat row, or -1 if that is outside the box."""
+    axes = len(chart.corner)
+    for row in range(unsigned(len(cells))):
+        at, cell, inside = row * unsigned(axes), 0.0, True
+        for k in range(axes):
+            x, place = values[at + unsigned(k)], -chart.origins[k]
+            inside &= (x >= chart.corner[k]) & (x <= chart.far_corner[k])
+            for j in range(k + 1):
+                place += (values[at + unsigned(j)] - chart.corner[j]) * chart.inverse[k][j]
+            last = chart.last_cells[k]
+            cell = cell * (last + 1) + np.floor(min(max(place, 0.0), last))
+        cells[row] = np.int32(cell if inside else -1.0)
