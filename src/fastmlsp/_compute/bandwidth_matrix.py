@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute.scoring import Linear
-from fastmlsp._kernels.triangular import cholesky
+from fastmlsp._compute.views import as_block
+from fastmlsp._kernels.triangular import cholesky, substitute
 
 
 def powers_of_two(values: Floats) -> Floats:
@@ -59,6 +60,7 @@ class Bandwidth:
         diagonal = self.widths if self.factor is None else self.factor.diagonal()
         return math.fsum(map(math.log, diagonal.tolist()))
 
+    @functools.cached_property
     def inverse(self) -> Floats:
         """F⁻¹."""
         return np.ascontiguousarray(self.whiten(np.eye(len(self.widths))).T)
@@ -67,7 +69,8 @@ class Bandwidth:
         """Map rows from data units to bandwidth units."""
         if self.factor is None:
             return rows / self.widths
-        return solve_triangular(self.factor, rows.T, lower=True, check_finite=False).T
+        substitute(as_block(self.factor), columns := np.array(rows.T, np.float64, order="C"))
+        return columns.T
 
     def colour(self, whitened: Floats) -> Floats:
         """Map rows from bandwidth units to data units."""

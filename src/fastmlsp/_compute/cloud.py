@@ -19,6 +19,7 @@ from fastmlsp._kernels.profiles import Profile
 
 _VALUES_PER_TASK = 1 << 17
 _CENTRE_SAMPLE = 255
+_UPRIGHT = 1.02
 
 
 class Cloud:
@@ -82,9 +83,10 @@ class Cloud:
         return None if self.weights is None else as_block(self.weights[rows])
 
     def whitened_extent(self) -> Floats:
-        """The least and greatest of F⁻¹ (x - centre)."""
-        if self._extent is not None and self.bandwidth.factor is None:
-            return self.bandwidth.whiten(self._extent - self.frame.centre)
+        """A box around F⁻¹ (x - centre), little larger than it need be."""
+        if self._extent is not None and self.amplification() < _UPRIGHT:
+            ends = (self._extent - self.frame.centre)[:, None] * self.bandwidth.inverse
+            return np.array([ends.min(axis=0).sum(axis=1), ends.max(axis=0).sum(axis=1)])
 
         def of_span(span: tuple[int, int]) -> Floats:
             extent = empty_extent(self.columns * PANEL)

@@ -20,7 +20,14 @@ from fastmlsp._compute.cloud import Cloud
 from fastmlsp._compute.raster import Raster, sample_spans
 from fastmlsp._compute.rim import rows_near
 from fastmlsp._compute.windows import TRUSTED, in_registers, spreading
-from fastmlsp._kernels.convolution import Mesh, Scratch, shear_rows, smooth_rows, spread_to_strips
+from fastmlsp._kernels.convolution import (
+    Bell,
+    Mesh,
+    Scratch,
+    shear_rows,
+    smooth_rows,
+    spread_to_strips,
+)
 from fastmlsp._kernels.gridding import BATCH
 from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.panels import PANEL
@@ -33,6 +40,8 @@ _MOST_NODES = 1 << 23
 _MOST_EXPONENT = 300.0
 _TASK_PRODUCTS = 1 << 21
 _SET_UP = 2e5
+_TAILS = 6e5  # What a finer mesh saves at least, in the tails that it takes over.
+_NO_SHIFTS = np.empty((0, LANES))
 
 
 def _in_strips(values: Floats) -> Floats:
@@ -50,10 +59,11 @@ class Convolution:
         self._cloud, self._raster, self._tolerance = cloud, raster, tolerance
         relative = RELATIVE_SHARE * tolerance / cloud.columns
         self._windows = windows = spreading(relative, 8 if relative > 2e-8 else 12, trusted)
-        self._inverse = cloud.bandwidth.inverse() / windows.spacing
-        self._reach = windows.reach / windows.spacing + 1
+        self._inverse = cloud.bandwidth.inverse / windows.spacing
+        rate = windows.spacing**2 / (2 * math.log(2) * windows.variance)
+        self._bell = Bell(rate, windows.reach / windows.spacing + 1)  # A shift takes up to one.
         self._spans = spans = self._inverse * (raster.far_corner - raster.corner)
-        beyond = self._reach + windows.width
+        beyond = self._bell.reach + windows.width
         self._low = np.maximum(
             np.minimum(spans, 0).sum(axis=1) - beyond, extent[0] / windows.spacing - 1
         )
@@ -76,7 +86,7 @@ class Convolution:
                 convolution = cls(cloud, raster, tolerance, extent, trusted)
                 spreading = convolution._sample_cost() * cloud.size
                 smoothing = convolution._smoothing_cost()
-                if smoothing < spreading / 2:
+                if smoothing < 0.6 * spreading + (cloud.columns - 1) * _TAILS:
                     break
         return convolution if _SET_UP + spreading + smoothing < cost else None
 
@@ -88,7 +98,7 @@ class Convolution:
     def _smoothing_cost(self) -> float:
         """Nanoseconds; infinite if the mesh is too large, in memory or for the precision."""
         sides, spacing = self._cells + self._windows.width, self._windows.spacing
-        farthest = float(np.abs(self._spans).sum(axis=1).max() + 3 * self._reach)
+        farthest = float(np.abs(self._spans).sum(axis=1).max() + 3 * self._bell.reach)
         moved = 60 * _EPSILON * self._cloud.amplification() * farthest
         sheared = self._cloud.bandwidth.factor is not None
         if not (
@@ -101,7 +111,7 @@ class Convolution:
         points = math.prod(self._raster.shape)
         lines = self._raster.shape[0] * sides[1] if len(sides) > 1 else 2 * LANES * points
         taps = np.minimum(
-            2 * self._reach + LANES * self._raster.steps * self._inverse.diagonal(), sides
+            2 * self._bell.reach + LANES * self._raster.steps * self._inverse.diagonal(), sides
         )
         return float(5 * sides.prod() + 0.15 * (lines + points) * taps.mean() / LANES)
 
@@ -118,9 +128,12 @@ class Convolution:
                 line[0, k:, 0] += nodes[0, : nodes.shape[1] - k, k]
             return self._smoothed(line, places[0])[:, 0].reshape(-1)[: len(places[0])]
         lines = self._smoothed(nodes, places[0])
-        if not inverse[1, 0]:
-            return self._plain(self._smoothed(lines, places[1]))
-        return self._sheared(lines, places[1], inverse[1, 0] * gaps[0])
+        if inverse[1, 0]:
+            strips = self._sheared(lines, places[1], inverse[1, 0] * gaps[0])
+        else:
+            strips = self._smoothed(lines, places[1])
+        rows, columns = raster.shape
+        return strips[:, :rows].swapaxes(0, 1).reshape(rows, -1)[:, :columns]
 
     def rim(self, faint: Floats, tolerance: float) -> Indices:
         """The rows without which a sum at the `faint` points, all below `least`, errs by more."""
@@ -159,40 +172,22 @@ class Convolution:
         spans = sample_spans(cloud.size, self._sample_cost(), size, self._tolerance)
         return functools.reduce(operator.iadd, pool.run_in_waves(add, spans, 8 * size))
 
-    @property
-    def _rate(self) -> float:
-        """The narrower Gaussian is exp(-rate × distance²), in nodes."""
-        return self._windows.spacing**2 / (2 * self._windows.variance)
-
-    def _smoothed(self, nodes: Floats, places: Floats) -> Floats:
+    def _smoothed(self, nodes: Floats, places: Floats, shifts: Floats = _NO_SHIFTS) -> Floats:
         blocks = _in_strips(places)
         out = aligned((len(blocks), len(nodes) * LANES, LANES))
 
         def smooth(span: tuple[int, int]) -> None:
             some, taps = slice(*span), aligned(nodes.shape[1:])
-            smooth_rows(nodes, blocks[some], self._reach, self._rate / math.log(2), taps, out[some])
+            smooth_rows(nodes, blocks[some], self._bell, shifts, taps, out[some])
 
-        products = len(nodes) * LANES * min(nodes.shape[1], int(2 * self._reach))
+        products = len(nodes) * LANES * min(nodes.shape[1], int(2 * self._bell.reach))
         pool.run(smooth, pool.spans(len(blocks), _TASK_PRODUCTS // products))
         return out
 
-    def _plain(self, strips: Floats) -> Floats:
-        rows, columns = self._raster.shape
-        return strips[:, :rows].transpose(1, 0, 2).reshape(rows, -1)[:, :columns]
-
     def _sheared(self, lines: Floats, places: Floats, shifts: Floats) -> Floats:
-        """Smooth each line to `places` plus its shift.
-
-        Whole nodes of that move the line. The rest, a, splits off in factors of a node v and of a
-        place p: (p + a - v)² = (p - v)² - 2 a v + a (2 p + a).
-        """
-        first = math.floor(places[0] - self._reach) - 1
-        length, places = math.ceil(places[-1] + self._reach) + 2 - first, places - first
+        """Smooth each line to `places` plus its shift."""
+        first, last = math.floor(places[0] - self._bell.reach), places[-1] + self._bell.reach
         whole, rest = np.divmod(_in_strips(shifts), 1.0)
-        moved = aligned((len(lines), length, LANES), zeroed=True)
-        shear_rows(
-            lines, whole.astype(np.int64) + first, 2 * self._rate / math.log(2) * rest, moved
-        )
-        rest = rest.reshape(-1, 1)[: len(shifts)]
-        factors = np.exp(-self._rate * rest * (2 * places + rest))
-        return np.multiply(self._plain(self._smoothed(moved, places)), factors, out=factors)
+        moved = aligned((len(lines), math.ceil(last) + 1 - first, LANES), zeroed=True)
+        shear_rows(lines, whole.astype(np.int64) + first, rest, self._bell, moved)
+        return self._smoothed(moved, places - first, rest)

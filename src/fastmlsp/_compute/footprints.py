@@ -47,7 +47,7 @@ class FootprintSum:
         for row, axis in zip(coordinates, axes, strict=True):
             row[: len(axis)] = axis
         inverse = np.zeros((3, 3))
-        inverse[-len(axes) :, -len(axes) :] = cloud.bandwidth.inverse()
+        inverse[-len(axes) :, -len(axes) :] = cloud.bandwidth.inverse
         box = Footprint(
             coordinates,
             tuple(map(tuple, inverse.tolist())),

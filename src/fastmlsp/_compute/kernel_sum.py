@@ -88,12 +88,13 @@ class KernelSum:
         if (convolution := Convolution.if_cheaper(cloud, raster, self._allowed, cost)) is None:
             return None
         sums = convolution.sums()
-        logs, is_faint = raster.logs_of(sums), (sums < convolution.least).reshape(-1)
-        if len(faint := np.flatnonzero(is_faint.take(raster.places))):
-            every = queries if len(queries) == sums.size else points_of(raster.axes)
-            rows = convolution.rim(every.compress(is_faint, axis=0), self._pair_tolerance / 10)
+        is_faint, logs = (sums < convolution.least).reshape(-1), raster.logs_of(sums)
+        if len(faint := np.flatnonzero(raster.at_queries(is_faint))):
+            some = pick(queries, faint)
+            every = some if len(queries) == sums.size else points_of(raster.axes)[is_faint]
+            rows = convolution.rim(every, self._pair_tolerance / 10)
             pairs = PairSum(cloud.subset(rows), self._pair_tolerance * 0.8)
-            logs[faint] = pairs.log_sums(pick(queries, faint), extras.of(faint))
+            logs[faint] = pairs.log_sums(some, extras.of(faint))
         return logs
 
     def _transform_that_pays(self, count: int, price: float = 1.0) -> GaussTransform | None:
@@ -122,7 +123,8 @@ class KernelSum:
     ) -> None:
         """Write the sums to `out`, with NaN for those that the grid cannot certify."""
         allowed = self._allowed
-        if extras.skip is None and extras.floor is None:
+        # The floor of a grid is too low to make any sum sure.
+        if extras.skip is None and (extras.floor is None or extras.raster is not None):
             transform.evaluate_within(queries, max(allowed - transform.relative, 1e-200), out)
             return
         cloud = self.cloud

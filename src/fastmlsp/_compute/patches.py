@@ -31,7 +31,7 @@ class PatchSum:
         self._cloud, self._raster = cloud, raster
         self._sides = np.array([PANEL, PANEL] if cloud.columns == 2 else [LANES, LANES, PANEL])
         self._counts = -(-np.array(raster.shape) // self._sides)
-        self._directions = cloud.bandwidth.inverse().T * cloud.profile.scale
+        self._directions = cloud.bandwidth.inverse.T * cloud.profile.scale
         self._lengths = np.minimum(self._sides, raster.shape) * raster.steps
         self._radius = float(np.linalg.norm(self._lengths / 2 @ np.abs(self._directions)))
 
@@ -94,4 +94,4 @@ class PatchSum:
         tiles = logs.reshape(np.c_[self._counts, self._sides].ravel())
         order = np.arange(tiles.ndim).reshape(-1, 2).T.ravel()
         tiles.transpose(order)[is_needed] = out.reshape(-1, *self._sides)
-        return logs[tuple(map(slice, raster.shape))].take(raster.places)
+        return raster.at_queries(logs[tuple(map(slice, raster.shape))])

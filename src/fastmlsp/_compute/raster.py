@@ -24,7 +24,7 @@ class Raster:
     axes: list[Floats]
     """Rising, and evenly spaced but for rounding."""
     places: Indices
-    """Of the queries among all points, in C order."""
+    """Of the queries among all points in C order, and rising."""
 
     @classmethod
     def whole(cls, axes: list[Floats]) -> Raster:
@@ -55,9 +55,13 @@ class Raster:
         with np.errstate(all="ignore"):
             return bool(np.isfinite([self.steps, 1 / self.steps]).all())
 
+    def at_queries(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Of values at all points; perhaps a view."""
+        return values.reshape(-1) if len(self.places) == values.size else values.take(self.places)
+
     def logs_of(self, sums: Floats) -> Floats:
-        """At the queries, from the sums at all points."""
-        logs = sums.take(self.places)
+        """At the queries, from the sums at all points, which it may overwrite."""
+        logs = self.at_queries(sums)
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.log(logs, out=logs)
 

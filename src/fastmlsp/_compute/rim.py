@@ -25,7 +25,7 @@ def rows_near(cloud: Cloud, raster: Raster, extent: Floats, faint: Floats, fall:
 
     `extent` holds all samples on the grid, whitened from its corner.
     """
-    inverse = cloud.bandwidth.inverse() / _SIDE
+    inverse = cloud.bandwidth.inverse / _SIDE
     # The sum is known only at the points of the grid, and cells are compared by their centres.
     slack = math.hypot(*np.abs(inverse) @ (raster.steps + 2 * raster.unevenness))
     distance = math.sqrt(2 * fall) / _SIDE + slack + math.sqrt(cloud.columns)

@@ -32,6 +32,13 @@ class Mesh(NamedTuple):
     strips: tuple[int, ...]  # One item for each strip that a window can touch.
 
 
+class Bell(NamedTuple):
+    """2**(-rate * distance²), cut off at `reach`, with distances in nodes."""
+
+    rate: float
+    reach: float
+
+
 class Scratch(NamedTuple):
     panels: Any  # (BATCH // PANEL, axes, PANEL)
     cells: Any  # (axes, BATCH), of integers.
@@ -118,29 +125,37 @@ def _within(value: Register, gap: Register, reach: Register) -> Register:
 
 
 @kernel
-def smooth_rows(nodes: Any, places: Any, reach: float, rate: float, taps: Any, out: Any) -> None:
-    """Sum over rows with the weights 2**(-rate * distance²), and swap the axes.
+def smooth_rows(nodes: Any, places: Any, bell: Bell, shifts: Any, taps: Any, out: Any) -> None:
+    """Sum over rows at the rising `places`, and swap the axes: `out` has a strip for each register.
 
-    The rising `places` are in rows, and `out` has a strip for each register of them.
+    Unless `shifts` is empty, finish what `shear_rows` began.
     """
-    zero = full(0.0, 1, 1)
+    zero, reach = full(0.0, 1, 1), bell.reach
     for block in range(len(places)):
+        own = load(places, (block, 0), zero)
         first = int64(min(max(places[block, 0] - reach, 0.0), nodes.shape[1]))
         last = int64(min(max(places[block, LANES - 1] + reach + 1, 0.0), nodes.shape[1]))
         for row in range(first, last):
-            gap = load(places, (block, 0), zero) - float(row)
-            store(taps, (row, 0), _within(add_exp2(zero, gap * gap * -rate), gap, reach))
+            gap = own - float(row)
+            store(taps, (row, 0), _within(add_exp2(zero, gap * gap * -bell.rate), gap, reach))
         for strip in range(len(nodes)):
             total = full(0.0, LANES, 1)
             for row in range(first, last):
                 values = column(nodes, (strip, row, 0), total)
                 total = mul_add(values, load(taps, (row, 0), zero), total)
+            if len(shifts):
+                shift = column(shifts, (strip, 0), total)
+                total *= add_exp2(zero, mul_add(own, 2.0, shift) * shift * -bell.rate)
             store(out, (block, strip * LANES, 0), total)
 
 
 @kernel
-def shear_rows(nodes: Any, starts: Any, slopes: Any, out: Any) -> None:
-    """Copy each lane from its row `starts` on to the zeros `out`, times 2**(slope * new row)."""
+def shear_rows(nodes: Any, starts: Any, shifts: Any, bell: Bell, out: Any) -> None:
+    """Copy each lane from its row `starts` on to the zeros `out`, to be smoothed `shifts` later.
+
+    For a place p, a shift a and a row v, (p + a - v)² = (p - v)² - 2 a v + a (2 p + a). The first
+    term is the same for all lanes, and the second is taken here.
+    """
     zero = full(0.0, 1, 1)
     for strip in range(len(nodes)):
         for lane in range(LANES):
@@ -148,7 +163,7 @@ def shear_rows(nodes: Any, starts: Any, slopes: Any, out: Any) -> None:
             for row in range(max(0, -start), min(out.shape[1], nodes.shape[1] - start)):
                 out[strip, unsigned(row), lane] = nodes[strip, unsigned(start + row), lane]
         for row in range(out.shape[1]):
-            factors = add_exp2(zero, load(slopes, (strip, 0), zero) * float(row))
+            factors = add_exp2(zero, load(shifts, (strip, 0), zero) * (2 * bell.rate * row))
             store(out, (strip, row, 0), load(out, (strip, row, 0), zero) * factors)
 
 

@@ -1,7 +1,7 @@
-"""The Cholesky factor.
+"""The Cholesky factor, and solving with it.
 
-LAPACK would do, but from about 64 columns it wakes the BLAS threads, which then spin for tens of
-milliseconds on the cores that the next kernel needs.
+LAPACK would do, but it wakes the BLAS threads, to solve at any size and to factor from about 64
+columns. They then spin for tens of milliseconds on the cores that the next kernel needs.
 """
 
 import math
@@ -35,3 +35,14 @@ def cholesky(matrix: Any) -> int:
         for j in range(i):
             matrix[i, j], matrix[j, i] = matrix[j, i], 0.0
     return len(matrix)
+
+
+@kernel
+def substitute(lower: Any, columns: Any) -> None:
+    """Multiply `columns` by the inverse of `lower`."""
+    for i in range(len(lower)):
+        row, pivot = columns[i], lower[i, i]
+        for k in range(i):
+            _subtract_multiple(row, lower[i, k], columns[k])
+        for j in range(len(row)):
+            row[j] /= pivot

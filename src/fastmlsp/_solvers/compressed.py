@@ -16,7 +16,7 @@ from fastmlsp._compute.cell_sum import CellShape, CellSum, coarsest
 from fastmlsp._compute.cloud import Cloud
 from fastmlsp._compute.kernel_sum import KernelSum
 from fastmlsp._compute.lattice import Lattice
-from fastmlsp._compute.pairwise import NO_EXTRAS, Extras
+from fastmlsp._compute.pairwise import NO_EXTRAS
 from fastmlsp._compute.scatter import moments
 from fastmlsp._compute.views import as_block
 from fastmlsp._kernels.profiles import Gaussian
@@ -125,8 +125,7 @@ class CompressedMixture(Mixture):
         cells = self._cells.log_sums(queries, np.maximum(exact, floor))
         return np.logaddexp(cells, exact + np.array([[0], [-1], [1]]) * self.tolerance)
 
-    def logpdf(self, queries: NDArray[Any], extras: Extras = NO_EXTRAS) -> Floats:
-        """Cells have no method for grids, so `extras` are of no use."""
+    def logpdf(self, queries: NDArray[Any]) -> Floats:
         return self.logpdf_and_error(queries)[0]
 
     def logpdf_and_error(self, queries: NDArray[Any]) -> tuple[Floats, Floats]:

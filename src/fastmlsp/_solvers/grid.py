@@ -5,10 +5,12 @@ import math
 import numpy as np
 
 from fastmlsp._checks import Floats
+from fastmlsp._compute import pool
 from fastmlsp._solvers.mixture import Mixture
 
 MOST_POINTS = 1 << 28
 _MARGIN = 4.0
+_TASK_ROWS = 1 << 16
 _SURVEYED_ROWS = 1 << 14
 
 
@@ -44,8 +46,14 @@ def _without_outliers(
     first, last = min(first - left, upper), max(min(high, last + spare - left), lower)
     if (first, last) == (low, high):
         return low, high
-    kept = values[(values >= first) & (values <= last)]
-    return float(kept.min()), float(kept.max())
+
+    def extremes_within(span: tuple[int, int]) -> tuple[float, float]:
+        block = values[slice(*span)].copy()
+        block[(block < first) | (block > last)] = lower
+        return block.min(), block.max()
+
+    found = np.array(pool.run(extremes_within, pool.spans(len(values), _TASK_ROWS)))
+    return float(found.min()), float(found.max())
 
 
 def default_axis(mixture: Mixture, extent: Floats, axis: int, size: int | None) -> Floats:

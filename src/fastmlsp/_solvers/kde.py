@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute.cuda.arrays import on_device_of, wants_gpu
-from fastmlsp._compute.pairwise import Extras
-from fastmlsp._compute.raster import Raster, points_of
+from fastmlsp._compute.raster import points_of
 from fastmlsp._solvers import bandwidth as bandwidths
 from fastmlsp._solvers import grid
 from fastmlsp._solvers.compressed import CompressedMixture, stand_ins
@@ -116,11 +115,9 @@ class KernelEstimate:
         """At all points, in C order. Densities that are too small for a float lose accuracy."""
         if self._samples.lattice:
             return self._certified(points_of(axes), beside_peak=True)
-        raster = Raster.whole([self._inward(axis) for axis in axes])
-        points = points_of(raster.axes)
-        floor = -self._per_data_unit(np.full(len(points), -_LEAST_LOG), points)
-        logs = self.mixture.logpdf(points, Extras(floor=floor, raster=raster))
-        return self._per_data_unit(logs, points)
+        axes = [self._inward(axis) for axis in axes]
+        points, floor = points_of(axes), _LEAST_LOG + sum(axis[0] for axis in axes if self._logs)
+        return self._per_data_unit(self.mixture.logpdf_on_grid(axes, points, floor), points)
 
     def _certified(self, queries: NDArray[Any], *, beside_peak: bool) -> Floats:
         """With `beside_peak`, compression need only keep errors small beside the largest density."""

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute.normal_equations import Table
 from fastmlsp._compute.scoring import Linear
+from fastmlsp._compute.views import as_block
 from fastmlsp._kernels.normal_equations import back_substitute, pivoted_cholesky
+from fastmlsp._kernels.triangular import substitute
 
 EXACT_NOISE, ROUNDED_NOISE = 2.0**-96, 2.0**-49
 """For each column, the share of a variance that double-double and float64 sums leave in doubt."""
@@ -100,7 +101,8 @@ class Solution:
     @functools.cached_property
     def inverse_root(self) -> Floats:
         """G, of shape (features, rank), with G Gᵀ the pseudo-inverse of the penalised scatter."""
-        return self.shortest(solve_triangular(self.root[:, self._pivots - 1], np.eye(self.rank)))
+        substitute(as_block(self.root[:, self._pivots - 1].T), inverse := np.eye(self.rank))
+        return self.shortest(inverse.T)
 
     def in_data_units(self, slopes: Floats) -> Floats:
         units = self.table.units

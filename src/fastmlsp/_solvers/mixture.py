@@ -19,6 +19,7 @@ from fastmlsp._compute.extents import extremes
 from fastmlsp._compute.kernel_sum import KernelSum
 from fastmlsp._compute.ladder import Ladder
 from fastmlsp._compute.pairwise import NO_EXTRAS, Extras
+from fastmlsp._compute.raster import Raster
 from fastmlsp._compute.views import as_block, pick
 from fastmlsp._kernels.profiles import PROFILES
 from fastmlsp._solvers import radial
@@ -62,12 +63,18 @@ class Mixture:
             else KernelSum(cloud, self.tolerance)
         )
 
-    def logpdf(self, queries: NDArray[Any], extras: Extras = NO_EXTRAS) -> Floats:
-        """A floor among the `extras` is a log-density too."""
-        offset = -self.log_volume - math.log(self.total)
-        if extras.floor is not None:
-            extras = extras._replace(floor=extras.floor - offset)
-        return self._log_sums(queries, extras, offset)
+    @property
+    def _log_scale(self) -> float:
+        return -self.log_volume - math.log(self.total)
+
+    def logpdf(self, queries: NDArray[Any]) -> Floats:
+        return self._log_sums(queries, NO_EXTRAS, self._log_scale)
+
+    def logpdf_on_grid(self, axes: list[Floats], points: Floats, floor: float) -> Floats:
+        """At its `points`. The tolerance is a share of at least the log-density `floor`."""
+        floors = np.broadcast_to(floor - self._log_scale, len(points))
+        extras = Extras(floor=floors, raster=Raster.whole(axes))
+        return self._log_sums(points, extras, self._log_scale)
 
     def logpdf_and_error(self, queries: NDArray[Any]) -> tuple[Floats, Floats]:
         """The error leaves out rounding."""

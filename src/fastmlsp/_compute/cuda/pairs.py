@@ -37,7 +37,7 @@ class Pairs:
         self.cloud, self._values, self.card = cloud, values, card()
         self._allowed = tolerance + ROUNDING
         bandwidth, columns = cloud.bandwidth, cloud.columns
-        self._inverse = bandwidth.inverse() * cloud.profile.scale
+        self._inverse = bandwidth.inverse * cloud.profile.scale
         self._frame = [memory.upload(x, np.float64) for x in (cloud.frame.centre, self._inverse)]
         self._weights = cloud.weight_panels().reshape(-1)[: cloud.size]
         degree = min(n for n, error in EXP2_ERRORS.items() if error <= self._allowed / 4)
