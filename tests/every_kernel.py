@@ -24,6 +24,17 @@ def check():
         expected = np.exp(kde.logpdf(X, points_of(axes)[::53], 0.5, kernel))
         np.testing.assert_allclose(density.ravel()[::53], expected, 1e-6)
 
+    for kernel, H, rtol in [
+        ("gaussian", [[0.1]], 1e-9),
+        ("gaussian", [[0.1, 0.05], [0.05, 0.1]], 1e-6),
+        ("biweight", [[0.3]], 1e-6),
+    ]:
+        X = rng.normal(size=(50_001, len(H)))
+        axes, density = KernelDensity(H, kernel, rtol).fit(X).grid()
+        some = slice(0, None, density.size // 20)
+        expected = np.exp(kde.logpdf(X, points_of(axes)[some], np.array(H), kernel))
+        np.testing.assert_allclose(density.ravel()[some], expected, rtol)
+
     X = rng.standard_t(3, size=(60_000, 2))
     for kernel, rtol in [("gaussian", 1e-6), ("gaussian", 1e-10)]:
         model = KernelDensity(0.3, kernel, rtol).fit(X)

@@ -71,16 +71,20 @@ def _pair_sums(X: Floats, kernel: str) -> None:
 
 
 def _grids(X: Floats, kernel: str) -> None:
-    for weights in (None, np.abs(X[:, 0])):
-        fastmlsp.KernelDensity(0.5, kernel).fit(X, None, weights).grid()
+    for rows in (X[:500], X) if X.shape[1] < 3 else (X[:500],):
+        for weights in (None, np.abs(rows[:, 0])):
+            fastmlsp.KernelDensity(0.5, kernel).fit(rows, None, weights).grid()
 
 
 def _transforms(X: Floats, weights: Any) -> None:
     for rtol in (1e-3, 1e-6, 1e-10):
         model = fastmlsp.KernelDensity(0.5, rtol=rtol).fit(X, None, weights)
+        if X.shape[1] < 3:
+            model.grid(range=(-20, 20))
         model.logpdf(X)
         model.loo_logpdf()
-    fastmlsp.KernelDensity().fit(X, None, weights)
+    fastmlsp.KernelDensity().fit(X**3, None, weights)
+    fastmlsp.KernelDensity().fit(X, None, weights).grid(range=(-6, 6))
     fastmlsp.KernelDensity(3.0, max_memory=2**19).partial_fit(X, None, weights).logpdf(X[:9])
     for degree, rows in itertools.product((0, 1), (slice(50), slice(None))):
         for bandwidth in ("auto", 0.02, 0.5):
@@ -110,7 +114,7 @@ def warmup() -> None:
             steps += [(_transforms, X[:, :d], weights)]
     steps += [(_pair_sums, X[:20_000, :d], kernel) for kernel in KERNELS for d in (1, 2)]
     steps += [(_pair_sums, X[:2000] / 100, "gaussian")]
-    steps += [(_grids, X[:500, :d], kernel) for kernel in KERNELS for d in (1, 2, 3)]
+    steps += [(_grids, X[:, :d], kernel) for kernel in KERNELS for d in (1, 2, 3)]
     with fastmlsp.config(device="cpu"), Progress("steps", len(steps), at_once=True) as progress:
         for done, (function, *arguments) in enumerate(steps, 1):
             function(*arguments)

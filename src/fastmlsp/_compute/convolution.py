@@ -99,12 +99,12 @@ class Convolution:
         """Nanoseconds; infinite if the mesh is too large, in memory or for the precision."""
         sides, spacing = self._cells + self._windows.width, self._windows.spacing
         farthest = float(np.abs(self._spans).sum(axis=1).max() + 3 * self._bell.reach)
-        moved = 60 * _EPSILON * self._cloud.amplification() * farthest
+        moved = 60 * _EPSILON * self._cloud.amplification() * farthest * spacing
         sheared = self._cloud.bandwidth.factor is not None
         if not (
             (self._cells > 1).all()
             and sides.prod() < _MOST_NODES
-            and moved < self._tolerance / 100
+            and moved < self._tolerance / 50
             and sheared * farthest * spacing**2 < _MOST_EXPONENT
         ):
             return math.inf

@@ -72,7 +72,7 @@ class PiecewiseSum:
         clear = float(ends[longest] + ends[longest + 1]) / 2
         cuts = Cuts(
             float(self._axis[0]), 1 / self._step, float(self._lead), clear, steps - 1 + clear,
-            *ends[1:3].tolist(), self._margin,
+            float(ends[1]), float(ends[2]), self._margin,
         )  # fmt: skip
 
         def add(span: tuple[int, int]) -> tuple[Floats, Indices]:

@@ -83,7 +83,7 @@ def points_of(axes: list[Floats]) -> Floats:
 def any_in_tiles(marks: NDArray[np.bool_], sides: Indices) -> NDArray[np.bool_]:
     """Whether each tile of those sides has a mark."""
     counts = (-(-np.array(marks.shape) // sides)).tolist()
-    tiles = np.zeros(counts * sides, np.bool_)
+    tiles: Any = np.zeros(counts * sides, np.bool_)
     tiles[tuple(map(slice, marks.shape))] = marks
     for k, side in enumerate(sides.tolist()):
         tiles = tiles.reshape(math.prod(counts[: k + 1]), side, -1).any(axis=1)

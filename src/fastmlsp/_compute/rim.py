@@ -31,10 +31,8 @@ def rows_near(cloud: Cloud, raster: Raster, extent: Floats, faint: Floats, fall:
     distance = math.sqrt(2 * fall) / _SIDE + slack + math.sqrt(cloud.columns)
     low, high = extent / _SIDE + [[-distance - 1], [distance + 1]]
     shape = np.ceil(high - low).astype(int)
-    chart = Chart(
-        *(tuple(x.tolist()) for x in (raster.corner, raster.far_corner, low, shape - 1.0)),
-        tuple(map(tuple, inverse.tolist())),
-    )
+    vectors = (tuple(x.tolist()) for x in (raster.corner, raster.far_corner, low, shape - 1.0))
+    chart = Chart._make([*vectors, tuple(map(tuple, inverse.tolist()))])
 
     def cells_of(points: Floats) -> Indices:
         cells = np.empty(len(points), np.int64)

@@ -1,4 +1,4 @@
-"""Linear binning, and Gaussian-weighted moments of a power spectrum."""
+"""Placing and binning values, and Gaussian-weighted moments of a power spectrum."""
 
 from typing import Any
 
@@ -23,6 +23,21 @@ def bin_linearly(values: Any, weights: Any, origin: float, per_unit: float, bins
         moved = (place - left) * weight
         bins[unsigned(left) & mask] += weight - moved
         bins[unsigned(left + 1) & mask] += moved
+
+
+@kernel
+def close_gaps(values: Any, start: float, span: float, width: float, widest: float) -> int:
+    """Turn sorted values into bins of `width` spans from `start`, with no gap over `widest` bins.
+
+    Return the first that follows a shortened gap, or else -1.
+    """
+    place, first = 0.0, -1
+    for i in range(len(values)):
+        gap, start = (values[i] - start) / span / width, values[i]
+        if gap >= widest:
+            gap, first = widest, i if first < 0 else first
+        values[i] = place = place + gap
+    return first
 
 
 @kernel

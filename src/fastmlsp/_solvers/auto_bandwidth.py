@@ -7,6 +7,7 @@ import numpy as np
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute.bandwidth_matrix import Bandwidth
+from fastmlsp._compute.scoring import Linear
 from fastmlsp._solvers.plug_in import Column, PlugIn
 from fastmlsp._solvers.roughness import Roughness
 from fastmlsp._solvers.spread import (
@@ -73,7 +74,8 @@ def auto(sample: WeightedSample) -> Bandwidth:
 
     directions = np.linalg.eigh(spread.correlation())[1]
     floors = np.array([column.floor for column in columns]) / spread.widths
-    turned = sample.with_points((sample.points - low) / spread.widths @ directions, sample.weights)
+    turn = Linear(np.array([low, np.zeros_like(low)]), directions / spread.widths[:, None])
+    turned = sample.with_points(turn(sample.points)[0], sample.weights)
     columns = [column_of(replace(turned, walls=None), k) for k in range(sample.columns)]
     floors = np.linalg.norm(directions.T * floors, axis=1)
     columns = [

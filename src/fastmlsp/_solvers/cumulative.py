@@ -6,13 +6,13 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.optimize import elementwise
 
-from fastmlsp._checks import Floats
+from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute.line import Line
 from fastmlsp._kernels.profiles import PROFILES
 from fastmlsp._solvers import radial
 from fastmlsp._solvers.mixture import Mixture
+from fastmlsp._solvers.roots import bracketed_roots
 
 _UNDERFLOW = 750.0
 
@@ -69,12 +69,10 @@ class Cumulative:
         )
         ends = np.clip(np.nextafter(ends, [[-math.inf], [math.inf]]), self._low, self._high)
 
-        def excess(x: Floats, share: Floats) -> Floats:
-            mass = self.tail(x, upper=share > 0.5)
-            return np.log(mass + 5e-324) - np.log(np.minimum(share, 1 - share))
+        upper, targets = shares[rows] > 0.5, np.log(np.minimum(shares[rows], 1 - shares[rows]))
 
-        tolerances = {"xatol": self._width * 1e-100, "fatol": 1e-15}
-        out[rows] = elementwise.find_root(
-            excess, tuple(ends), args=(shares[rows],), tolerances=tolerances
-        ).x
+        def excess(x: Floats, which: Indices) -> Floats:
+            return np.log(self.tail(x, upper=upper[which]) + 5e-324) - targets[which]
+
+        out[rows] = bracketed_roots(excess, ends, self._width * 1e-100, 1e-15)
         return out

@@ -42,6 +42,8 @@ class Column:
             return cls(roughness)
         values, weights = roughness.sorted
         distinct = np.diff(values) > np.abs(values[1:]) * 2.0**-50
+        if weights is None and len(values) == roughness.size and distinct.all():
+            return cls(roughness)
         starts = np.flatnonzero(np.append(True, distinct))
         rows = np.diff(starts, append=len(values)).astype(float)
         masses = rows if weights is None else np.add.reduceat(weights, starts)
@@ -53,7 +55,7 @@ class Column:
         values, around = values[starts], [1, 1, 0, 1, 1]
         usual = ndimage.maximum_filter(rows, footprint=around, mode="constant")
         kept = np.minimum(1.0, _ATOM * np.maximum(usual, 1.0) / rows)
-        size = roughness.size * (kept @ rows) / rows.sum()
+        size = roughness.size * (kept * rows).sum() / rows.sum()
         rows, masses = rows * kept, masses * kept
         gaps = np.pad(np.diff(values), 1, mode="edge")
         steps = np.minimum(gaps[:-1], gaps[1:])

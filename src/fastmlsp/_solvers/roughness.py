@@ -14,7 +14,7 @@ from scipy import fft
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute import pool
-from fastmlsp._kernels.spectrum import bin_linearly, spectral_moment
+from fastmlsp._kernels.spectrum import bin_linearly, close_gaps, spectral_moment
 
 _BINS_PER_SCALE = 3
 _REFINEMENT = 16
@@ -93,15 +93,13 @@ class Roughness:
 
     def _finer_power(self, width: float) -> Floats:
         values, weights = self.sorted
-        gaps = np.diff(values, prepend=self.extent[0], append=self.extent[1])
-        gaps /= self.range
-        np.minimum(np.divide(gaps, width, out=gaps), _WIDEST_GAP, out=gaps)
-        size = min(_MOST_BINS, 2 << int(gaps.sum() + _WIDEST_GAP).bit_length())
-        if gaps.max() == _WIDEST_GAP:  # Stretch that gap to put the far end on an axis of symmetry.
-            gaps[gaps.argmax()] += -gaps.sum() % (size // 2)
+        places = np.append(values, self.extent[1])
+        first = close_gaps(places, self.extent[0], self.range, width, float(_WIDEST_GAP))
+        size = min(_MOST_BINS, 2 << int(places[-1] + _WIDEST_GAP).bit_length())
+        if first >= 0:  # Stretch that gap to put the far end on an axis of symmetry.
+            places[first:] += -places[-1] % (size // 2)
         elif all(self.walls):
-            size = min(size, 2 * round(gaps.sum()))
-        places = np.cumsum(gaps, out=gaps)
+            size = min(size, 2 * round(places[-1]))
         return self._power(_bin(places[:-1], weights, 0.0, 1.0, size), size, round(places[-1]))
 
     def looks_continuous(self) -> bool:
