@@ -11,9 +11,8 @@ from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
 from fastmlsp._compute.bandwidth_matrix import Bandwidth
 from fastmlsp._compute.buffers import aligned
-from fastmlsp._compute.extents import empty_extent, joined_extent
+from fastmlsp._compute.extents import extent_of, joined_extent
 from fastmlsp._compute.views import as_block, pick
-from fastmlsp._kernels.extent import widen_extent
 from fastmlsp._kernels.panels import PANEL, Frame, Panels, fill_panels, whiten
 from fastmlsp._kernels.profiles import Profile
 
@@ -89,11 +88,8 @@ class Cloud:
             return np.array([ends.min(axis=0).sum(axis=1), ends.max(axis=0).sum(axis=1)])
 
         def of_span(span: tuple[int, int]) -> Floats:
-            extent = empty_extent(self.columns * PANEL)
-            widen_extent(
-                self._panels(self.points[slice(*span)], None, False, None).high.ravel(), extent
-            )
-            return extent
+            panels = self._panels(self.points[slice(*span)], None, False, None).high
+            return extent_of(panels.reshape(len(panels), -1))
 
         spans = pool.spans(self.size, _VALUES_PER_TASK // (2 * self.columns))
         least, most = functools.reduce(joined_extent, pool.run(of_span, spans)).reshape(

@@ -11,14 +11,17 @@ from fastmlsp._checks import Floats, NonFiniteError
 from fastmlsp._compute import pool
 from fastmlsp._compute.cuda.arrays import to_host
 from fastmlsp._compute.extents import empty_extent, joined_extent
+from fastmlsp._compute.views import as_block
 from fastmlsp._kernels.extent import widen_extent
 
 _BLOCK_VALUES = 1 << 16
 _TASK_VALUES = 1 << 18
 
 
-def _assign(target: Floats, source: NDArray[Any]) -> None:
-    if source.shape[1] > 4 or (target.flags.c_contiguous and source.flags.c_contiguous):
+def assign(target: NDArray[Any], source: NDArray[Any]) -> None:
+    """`target[...] = source`."""
+    is_narrow = source.ndim == 2 and source.shape[1] <= 4
+    if not is_narrow or (target.flags.c_contiguous and source.flags.c_contiguous):
         target[...] = source
         return
     for k in range(source.shape[1]):  # NumPy would spend its time between the short rows.
@@ -38,8 +41,8 @@ def copy_rows(*parts: Any) -> tuple[Floats, Floats]:
         for start in range(*span, step):
             rows = slice(start, min(start + step, span[1]))
             for part, end in zip(parts, ends, strict=True):
-                _assign(copy[rows, end - part.shape[1] : end], np.asarray(part[rows]))
-            if not widen_extent(copy[rows].reshape(-1), extent):
+                assign(copy[rows, end - part.shape[1] : end], np.asarray(part[rows]))
+            if not widen_extent(as_block(copy[rows]).reshape(-1), extent):
                 raise NonFiniteError
         return extent
 

@@ -1,15 +1,17 @@
 """The least and greatest values of arrays, and the values of given ranks."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlsp._checks import Floats
+from fastmlsp._checks import Floats, NonFiniteError
 from fastmlsp._compute import pool
 from fastmlsp._compute.cuda.arrays import is_on_device, wrap
-from fastmlsp._compute.views import Piece, flattened, pieces
+from fastmlsp._compute.views import Piece, as_block, flattened, pieces
+from fastmlsp._kernels.extent import widen_extent
 
 _CACHED_VALUES = 1 << 16
 _TASK_BYTES = 1 << 22
@@ -50,6 +52,20 @@ def extremes(array: NDArray[Any]) -> tuple[Any, Any]:
     spacing = min(max(abs(array.strides[-1]), 1), _CACHE_LINE)
     found = np.concatenate(pool.run(of_task, pieces(array.shape, _TASK_BYTES // spacing)))
     return found[:, 0].min(), found[:, 1].max()
+
+
+def extent_of(rows: Floats) -> Floats:
+    """Of contiguous doubles, all columns in one read. Raises `NonFiniteError`."""
+
+    def of_span(span: tuple[int, int]) -> Floats:
+        extent = empty_extent(rows.shape[1])
+        for start, stop in pool.spans(span[1] - span[0], _CACHED_VALUES // rows.shape[1]):
+            if not widen_extent(as_block(rows[span[0] + start : span[0] + stop]).ravel(), extent):
+                raise NonFiniteError
+        return extent
+
+    spans = pool.spans(len(rows), _TASK_BYTES // rows[:1].nbytes)
+    return functools.reduce(joined_extent, pool.run(of_span, spans))
 
 
 def plain_quantiles(values: NDArray[Any], shares: Any) -> Floats:

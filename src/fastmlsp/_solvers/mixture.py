@@ -15,7 +15,7 @@ from fastmlsp._compute.bandwidth_matrix import Bandwidth
 from fastmlsp._compute.cloud import Cloud
 from fastmlsp._compute.cuda.arrays import to_host, wants_gpu
 from fastmlsp._compute.direct import AllPairs
-from fastmlsp._compute.extents import extremes
+from fastmlsp._compute.extents import extent_of
 from fastmlsp._compute.kernel_sum import KernelSum
 from fastmlsp._compute.ladder import Ladder
 from fastmlsp._compute.pairwise import NO_EXTRAS, Extras
@@ -113,7 +113,7 @@ class Mixture:
 
     def extent(self) -> Floats:
         if self._extent is None:
-            self._extent = np.array([extremes(column) for column in self.points.T]).T
+            self._extent = extent_of(self.points)
         return self._extent
 
     def loo_logpdf(self, *, counts: bool = False) -> Floats:

@@ -53,7 +53,8 @@ class Walls(NamedTuple):
             return Walls(*np.log(np.maximum(self, 0.0)))
 
     def outside(self, points: NDArray[Any]) -> NDArray[np.bool_]:
-        return np.asarray(((points < self.low) | (points > self.high)).any(axis=1))
+        columns = zip(points.T, self.low, self.high, strict=True)
+        return np.logical_or.reduce([(x < low) | (x > high) for x, low, high in columns])
 
     def fold(self, points: Floats) -> Floats:
         """Reflect points until they lie inside."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmlsp._compute.copying import assign
 from fastmlsp._sources.chunks import Chunk
 
 _SMALL_VALUES = 1 << 16
@@ -43,7 +44,7 @@ class _Batch:
 
     def add(self, chunk: Chunk) -> None:
         for name, array in self._arrays.items():
-            array[self._count : self._count + len(chunk.rows)] = getattr(chunk, name)
+            assign(array[self._count : self._count + len(chunk.rows)], getattr(chunk, name))
         self._count += len(chunk.rows)
 
     def chunk(self) -> Chunk:

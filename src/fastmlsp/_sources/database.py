@@ -16,7 +16,7 @@ _SETTINGS = {
     "threads": 1,
 }
 
-_spare: list[Any] = []
+_spare: list[tuple[Any, int]] = []
 if hasattr(os, "register_at_fork"):
     # A child would crash on closing a database whose threads it lacks.
     os.register_at_fork(before=_spare.clear)
@@ -26,10 +26,11 @@ if hasattr(os, "register_at_fork"):
 def borrowed_database(threads: int) -> Iterator[Any]:
     """One reading has it to itself. It is kept for the next, since opening one takes 10 ms."""
     try:
-        database = _spare.pop()
+        database, set_for = _spare.pop()
     except IndexError:
-        database = require("duckdb", "files").connect(config=_SETTINGS)
-    database.execute(f"SET memory_limit = '{_MEGABYTES_PER_THREAD * (threads + 1)}MB'")
-    database.execute(f"SET threads = {threads}")
+        database, set_for = require("duckdb", "files").connect(config=_SETTINGS), None
+    if set_for != threads:  # Setting them again would free the buffers that the next file can use.
+        database.execute(f"SET memory_limit = '{_MEGABYTES_PER_THREAD * (threads + 1)}MB'")
+        database.execute(f"SET threads = {threads}")
     yield database
-    _spare[:] = [database]
+    _spare[:] = [(database, threads)]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats, NonFiniteError
 from fastmlsp._compute.binning import Binner
-from fastmlsp._compute.extents import empty_extent, extremes, joined_extent
+from fastmlsp._compute.extents import empty_extent, extent_of, extremes, joined_extent
 from fastmlsp._compute.views import pieces
 from fastmlsp._summaries.bin_axis import Axis, Cells
 from fastmlsp._summaries.samples import Samples
@@ -22,6 +22,9 @@ _LEAST_WAITING = 1 << 16
 
 def _extent(rows: NDArray[Any], axes: tuple[Axis, ...]) -> Floats:
     """Of the axes that grow, and on a log scale of their positive values."""
+    is_plain = type(rows) is np.ndarray and rows.dtype == np.float64 and rows.flags.c_contiguous
+    if is_plain and len(rows) and all(axis.edges is None and not axis.log for axis in axes):
+        return extent_of(rows)
     extent = empty_extent(len(axes))
     for k, (values, axis) in enumerate(zip(rows.T, axes, strict=True)):
         if axis.edges is None and len(values):
