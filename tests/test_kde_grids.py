@@ -7,15 +7,17 @@ import pytest
 
 import fastmlsp
 from fastmlsp import KernelDensity
-from fastmlsp._compute.convolution import Convolution
+from fastmlsp._compute import convolution
 from fastmlsp._compute.footprints import FootprintSum
+from fastmlsp._compute.mesh import Mesh
 from fastmlsp._compute.patches import PatchSum
 from fastmlsp._compute.piecewise import PiecewiseSum
 from fastmlsp._compute.raster import points_of
+from fastmlsp._compute.rim import rows_near
 from reference import kde as reference
 from tests.helpers import random_bandwidth
 
-METHODS = {Convolution: "sums", FootprintSum: "sums", PatchSum: "log_sums", PiecewiseSum: "sums"}
+METHODS = {Mesh: "sums", FootprintSum: "sums", PatchSum: "log_sums", PiecewiseSum: "sums"}
 SIZES = {1: 701, 2: (131, 90), 3: (37, 50, 41)}
 DATA = {
     "normal": lambda rng, shape: rng.normal(size=shape),
@@ -107,7 +109,7 @@ def test_a_convolution_holds_in_the_tails(rng, answered, d, rtol, data):
         (random_bandwidth(rng, d, 0.6), rng.random(len(X)) ** 60),
     ]:
         assert_grid_holds(X, weights, SIZES[d], ends, 2 * d - 1, bandwidth=bandwidth, rtol=rtol)
-    assert answered[Convolution]
+    assert answered[Mesh]
 
 
 @pytest.mark.parametrize("correlation", [0, -0.6, 0.95])
@@ -117,12 +119,12 @@ def test_a_convolution_in_any_place(rng, answered, correlation, ends, settings):
     H = np.array([[1, correlation], [correlation, 1]])
     X = rng.multivariate_normal([0, 0], H, 30_000).clip(-4.4)
     assert_grid_holds(X, None, (203, 150), ends, 7, bandwidth=H / 9, **settings)
-    assert answered[Convolution] or ends == (-30, 30)
+    assert answered[Mesh] or ends == (-30, 30)
 
 
 def test_few_samples_serve_the_tails_of_a_convolution(rng, monkeypatch):
-    rims, rim = [], Convolution.rim
-    monkeypatch.setattr(Convolution, "rim", lambda *x: rims.append(rim(*x)) or rims[-1])
+    rims = []
+    monkeypatch.setattr(convolution, "rows_near", lambda *x: rims.append(rows_near(*x)) or rims[-1])
     assert_grid_holds(rng.normal(size=(60_000, 2)), None, 200, every=3, bandwidth=0.1)
     assert 0 < len(rims[0]) < 6000
 
@@ -135,7 +137,7 @@ def test_patches_take_the_tails_of_a_gauss_transform(rng, answered):
     expected = KernelDensity(0.1, rtol=0).fit(X).pdf(points_of(axes)[::3])
     np.testing.assert_allclose(density.ravel()[::3], expected, 1e-6, 1e-309)
     assert 0 < answered[PatchSum] < 0.9 * 200**2
-    assert not answered[Convolution]
+    assert not answered[Mesh]
 
 
 @pytest.mark.parametrize("kernel", ["tophat", "linear", "epanechnikov", "biweight", "cosine"])

@@ -1,193 +1,48 @@
-"""Gaussian sums at all points of a grid of one or two axes, through a dense mesh of nodes.
-
-Samples are spread to the nodes, and a slightly narrower Gaussian is summed from the nodes to the
-points, an axis at a time. docs/accuracy.md derives the bounds.
-"""
+"""Gaussian sums on a grid: from a mesh, and where those are faint, from the samples nearby."""
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
 
 import numpy as np
 
-from fastmlsp._checks import Floats, Indices
-from fastmlsp._compute import pool
-from fastmlsp._compute.blocks import RELATIVE_SHARE
-from fastmlsp._compute.buffers import aligned
+from fastmlsp._checks import Floats
 from fastmlsp._compute.cloud import Cloud
-from fastmlsp._compute.raster import Raster, sample_spans
+from fastmlsp._compute.mesh import Mesh
+from fastmlsp._compute.pair_sum import PairSum
+from fastmlsp._compute.pairwise import Extras
+from fastmlsp._compute.raster import Raster, points_of
 from fastmlsp._compute.rim import rows_near
-from fastmlsp._compute.windows import TRUSTED, in_registers, spreading
-from fastmlsp._kernels.convolution import (
-    Bell,
-    Mesh,
-    Scratch,
-    shear_rows,
-    smooth_rows,
-    spread_to_strips,
-)
-from fastmlsp._kernels.gridding import BATCH
-from fastmlsp._kernels.host import LANES
-from fastmlsp._kernels.panels import PANEL
+from fastmlsp._compute.views import pick
+from fastmlsp._compute.windows import TRUSTED
 
-_EPSILON = 2.0**-53
 _TRUSTED = (2 * TRUSTED, 1.4 * TRUSTED, TRUSTED)
-_ABSOLUTE_SHARE = 0.1
-
-_MOST_NODES = 1 << 23
-_MOST_EXPONENT = 300.0
-_TASK_PRODUCTS = 1 << 21
 _SET_UP = 2e5
-_TAILS = 6e5  # What a finer mesh saves at least, in the tails that it takes over.
-_NO_SHIFTS = np.empty((0, LANES))
+_SAVED_IN_TAILS = {1: 0.0, 2: 6e5}  # Nanoseconds, by a finer mesh, however few the samples.
 
 
-def _in_strips(values: Floats) -> Floats:
-    """The last value repeats to fill the last strip."""
-    return values.take(np.arange(-(-len(values) // LANES) * LANES), mode="clip").reshape(-1, LANES)
+def mesh_that_pays(cloud: Cloud, raster: Raster, tolerance: float, rival: float) -> Mesh | None:
+    """A finer mesh holds farther into the tails, so take the finest that adds little to the cost."""
+    if cloud.columns > 2 or rival < _SET_UP + cloud.size * cloud.columns:
+        return None
+    with np.errstate(all="ignore"):
+        extent = cloud.centred_on(raster.corner).whitened_extent()
+        for trusted in _TRUSTED:
+            mesh = Mesh(cloud, raster, tolerance, extent, trusted)
+            spreading = mesh.sample_cost * cloud.size
+            if mesh.smoothing_cost < 0.6 * spreading + _SAVED_IN_TAILS[cloud.columns]:
+                break
+    return mesh if _SET_UP + spreading + mesh.smoothing_cost < rival else None
 
 
-class Convolution:
-    """`sums` errs by at most `tolerance` wherever it is above `least`."""
-
-    def __init__(
-        self, cloud: Cloud, raster: Raster, tolerance: float, extent: Floats, trusted: float
-    ) -> None:
-        """`extent` is that of the samples, whitened from the first point of the grid."""
-        self._cloud, self._raster, self._tolerance = cloud, raster, tolerance
-        relative = RELATIVE_SHARE * tolerance / cloud.columns
-        self._windows = windows = spreading(relative, 8 if relative > 2e-8 else 12, trusted)
-        self._inverse = cloud.bandwidth.inverse / windows.spacing
-        rate = windows.spacing**2 / (2 * math.log(2) * windows.variance)
-        self._bell = Bell(rate, windows.reach / windows.spacing + 1)  # A shift takes up to one.
-        self._spans = spans = self._inverse * (raster.far_corner - raster.corner)
-        beyond = self._bell.reach + windows.width
-        self._low = np.maximum(
-            np.minimum(spans, 0).sum(axis=1) - beyond, extent[0] / windows.spacing - 1
-        )
-        high = np.minimum(
-            np.maximum(spans, 0).sum(axis=1) + beyond, extent[1] / windows.spacing + 1
-        )
-        self._cells = np.ceil(high - self._low) + 1
-        self.least = cloud.total * cloud.columns * windows.absolute / (_ABSOLUTE_SHARE * tolerance)
-
-    @classmethod
-    def if_cheaper(
-        cls, cloud: Cloud, raster: Raster, tolerance: float, cost: float
-    ) -> Convolution | None:
-        """A finer mesh holds farther into the tails, so take the finest that adds little."""
-        if cloud.columns > 2 or cost < _SET_UP + cloud.size * cloud.columns:
-            return None
-        with np.errstate(all="ignore"):
-            extent = cloud.centred_on(raster.corner).whitened_extent()
-            for trusted in _TRUSTED:
-                convolution = cls(cloud, raster, tolerance, extent, trusted)
-                spreading = convolution._sample_cost() * cloud.size
-                smoothing = convolution._smoothing_cost()
-                if smoothing < 0.6 * spreading + (cloud.columns - 1) * _TAILS:
-                    break
-        return convolution if _SET_UP + spreading + smoothing < cost else None
-
-    def _sample_cost(self) -> float:
-        """Nanoseconds."""
-        width, axes = self._windows.width, self._cloud.columns
-        return 2.0 if axes == 1 else 4.0 + 0.45 * width * (width + LANES) / LANES
-
-    def _smoothing_cost(self) -> float:
-        """Nanoseconds; infinite if the mesh is too large, in memory or for the precision."""
-        sides, spacing = self._cells + self._windows.width, self._windows.spacing
-        farthest = float(np.abs(self._spans).sum(axis=1).max() + 3 * self._bell.reach)
-        moved = 60 * _EPSILON * self._cloud.amplification() * farthest * spacing
-        sheared = self._cloud.bandwidth.factor is not None
-        if not (
-            (self._cells > 1).all()
-            and sides.prod() < _MOST_NODES
-            and moved < self._tolerance / 50
-            and sheared * farthest * spacing**2 < _MOST_EXPONENT
-        ):
-            return math.inf
-        points = math.prod(self._raster.shape)
-        lines = self._raster.shape[0] * sides[1] if len(sides) > 1 else 2 * LANES * points
-        taps = np.minimum(
-            2 * self._bell.reach + LANES * self._raster.steps * self._inverse.diagonal(), sides
-        )
-        return float(5 * sides.prod() + 0.15 * (lines + points) * taps.mean() / LANES)
-
-    def sums(self) -> Floats:
-        """In the shape of the grid."""
-        raster, inverse, nodes = self._raster, self._inverse, self._spread()
-        gaps = [axis - axis[0] for axis in raster.axes]
-        # Node 0 is the first of the window of cell 0.
-        firsts = self._low + 0.5 - (self._windows.width - 1) / 2
-        places = [inverse[k, k] * gap - firsts[k] for k, gap in enumerate(gaps)]
-        if len(places) == 1:
-            line = aligned((1, nodes.shape[1], LANES), zeroed=True)
-            for k in range(self._windows.width):
-                line[0, k:, 0] += nodes[0, : nodes.shape[1] - k, k]
-            return self._smoothed(line, places[0])[:, 0].reshape(-1)[: len(places[0])]
-        lines = self._smoothed(nodes, places[0])
-        if inverse[1, 0]:
-            strips = self._sheared(lines, places[1], inverse[1, 0] * gaps[0])
-        else:
-            strips = self._smoothed(lines, places[1])
-        rows, columns = raster.shape
-        return strips[:, :rows].swapaxes(0, 1).reshape(rows, -1)[:, :columns]
-
-    def rim(self, faint: Floats, tolerance: float) -> Indices:
-        """The rows without which a sum at the `faint` points, all below `least`, errs by more."""
-        extent = np.array([self._low, self._low + self._cells]) * self._windows.spacing
-        fall = math.log(self._cloud.total / (self.least * tolerance))
-        return rows_near(self._cloud, self._raster, extent, faint, fall)
-
-    def _spread(self) -> Floats:
-        cloud, windows, axes = self._cloud, self._windows, self._cloud.columns
-        coefficients = in_registers(windows.spread)
-        frame = cloud.frame._replace(centre=self._raster.corner, scale=1 / windows.spacing)
-        cells, lanes = self._cells.astype(int).tolist(), coefficients.shape[1]
-        touched, rows = max(windows.width + 2 * LANES - 2, lanes) // LANES, cells[0] + windows.width
-        shape = (cells[1] // LANES + touched, rows, LANES) if axes > 1 else (1, rows, lanes)
-        mesh = Mesh(
-            frame,
-            tuple(self._low.tolist()),
-            tuple((self._cells - 1).tolist()),
-            rows,
-            *((0,) * count for count in (windows.width, lanes // LANES, touched)),
-        )
-
-        def add(span: tuple[int, int]) -> Floats:
-            some, nodes = slice(*span), aligned(shape, zeroed=True)
-            work = Scratch(
-                np.empty((BATCH // PANEL, axes, PANEL)),
-                np.empty((axes, BATCH), np.int64),
-                np.empty((axes, BATCH)),
-                aligned((axes, (1 + BATCH) * touched * LANES), zeroed=True),
-            )
-            points, weights = cloud.points[some], cloud.weights_of(some)
-            spread_to_strips(points, weights, mesh, coefficients, work, nodes.reshape(-1))
-            return nodes
-
-        size = math.prod(shape)
-        spans = sample_spans(cloud.size, self._sample_cost(), size, self._tolerance)
-        return functools.reduce(operator.iadd, pool.run_in_waves(add, spans, 8 * size))
-
-    def _smoothed(self, nodes: Floats, places: Floats, shifts: Floats = _NO_SHIFTS) -> Floats:
-        blocks = _in_strips(places)
-        out = aligned((len(blocks), len(nodes) * LANES, LANES))
-
-        def smooth(span: tuple[int, int]) -> None:
-            some, taps = slice(*span), aligned(nodes.shape[1:])
-            smooth_rows(nodes, blocks[some], self._bell, shifts, taps, out[some])
-
-        products = len(nodes) * LANES * min(nodes.shape[1], int(2 * self._bell.reach))
-        pool.run(smooth, pool.spans(len(blocks), _TASK_PRODUCTS // products))
-        return out
-
-    def _sheared(self, lines: Floats, places: Floats, shifts: Floats) -> Floats:
-        """Smooth each line to `places` plus its shift."""
-        first, last = math.floor(places[0] - self._bell.reach), places[-1] + self._bell.reach
-        whole, rest = np.divmod(_in_strips(shifts), 1.0)
-        moved = aligned((len(lines), math.ceil(last) + 1 - first, LANES), zeroed=True)
-        shear_rows(lines, whole.astype(np.int64) + first, rest, self._bell, moved)
-        return self._smoothed(moved, places - first, rest)
+def convolved(mesh: Mesh, queries: Floats, extras: Extras, pair_tolerance: float) -> Floats:
+    """The log-sums at queries that are points of the mesh's grid."""
+    cloud, raster, sums = mesh.cloud, mesh.raster, mesh.sums()
+    is_faint, logs = (sums < mesh.least).reshape(-1), raster.logs_of(sums)
+    if len(faint := np.flatnonzero(raster.at_queries(is_faint))):
+        some = pick(queries, faint)
+        every = some if len(queries) == sums.size else points_of(raster.axes)[is_faint]
+        fall = math.log(cloud.total / (mesh.least * pair_tolerance / 10))
+        rim = cloud.subset(rows_near(cloud, raster, mesh.extent, every, fall))
+        logs[faint] = PairSum(rim, pair_tolerance * 0.8).log_sums(some, extras.of(faint))
+    return logs

@@ -12,12 +12,12 @@ from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
 from fastmlsp._compute.blocks import LEAST_TOLERANCE, Geometry, survey
 from fastmlsp._compute.cloud import Cloud
-from fastmlsp._compute.convolution import Convolution
+from fastmlsp._compute.convolution import convolved, mesh_that_pays
 from fastmlsp._compute.costs import CALL, SET_UP, Demand, direct_cost
 from fastmlsp._compute.cuda.arrays import to_host, wrap
+from fastmlsp._compute.mesh import Mesh
 from fastmlsp._compute.pair_sum import PairSum
 from fastmlsp._compute.pairwise import NO_EXTRAS, Extras, logs_of
-from fastmlsp._compute.raster import points_of
 from fastmlsp._compute.transform import GaussTransform
 from fastmlsp._compute.views import as_block, pick
 from fastmlsp._kernels.gridding import nearest_box
@@ -51,9 +51,9 @@ class KernelSum:
         queries, transform = wrap(queries), None
         if self._has_grid:
             price = self._pairs.price(queries, extras)
-            if (logs := self._by_convolution(queries, extras, price)) is not None:
-                logs += offset
-                return logs
+            if mesh := self._mesh_that_pays(extras, price * direct_cost(self.cloud, len(queries))):
+                logs = convolved(mesh, queries, extras, self._pair_tolerance)
+                return np.add(logs, offset, out=logs)
             transform = self._transform_that_pays(len(queries), price)
         if transform is None:
             return self._pairs.log_sums(queries, extras, offset)
@@ -76,26 +76,13 @@ class KernelSum:
             )
         return out
 
-    def _by_convolution(self, queries: NDArray[Any], extras: Extras, price: float) -> Floats | None:
-        """None unless the queries are points of a grid, and that pays."""
+    def _mesh_that_pays(self, extras: Extras, direct: float) -> Mesh | None:
         cloud, raster = self.cloud, self._pairs.raster_of(extras)
         if raster is None or self._transform is not None:
             return None
-        cost = min(
-            price * direct_cost(cloud, len(queries)),
-            4 * SET_UP + 20 * cloud.size + 40 * len(queries),
-        )
-        if (convolution := Convolution.if_cheaper(cloud, raster, self._allowed, cost)) is None:
-            return None
-        sums = convolution.sums()
-        is_faint, logs = (sums < convolution.least).reshape(-1), raster.logs_of(sums)
-        if len(faint := np.flatnonzero(raster.at_queries(is_faint))):
-            some = pick(queries, faint)
-            every = some if len(queries) == sums.size else points_of(raster.axes)[is_faint]
-            rows = convolution.rim(every, self._pair_tolerance / 10)
-            pairs = PairSum(cloud.subset(rows), self._pair_tolerance * 0.8)
-            logs[faint] = pairs.log_sums(some, extras.of(faint))
-        return logs
+        # About what a transform and its tails take, which only a survey could tell better.
+        by_transform = 4 * SET_UP + 20 * cloud.size + 40 * len(raster.places)
+        return mesh_that_pays(cloud, raster, self._allowed, min(direct, by_transform))
 
     def _transform_that_pays(self, count: int, price: float = 1.0) -> GaussTransform | None:
         """`price` scales the cost of the direct sum, for the device or method that would do it."""

@@ -14,7 +14,7 @@ from fastmlsp._compute import pool
 from fastmlsp._compute.cloud import Cloud
 from fastmlsp._compute.raster import Raster
 from fastmlsp._compute.views import as_block
-from fastmlsp._kernels.convolution import Chart, find_on_chart
+from fastmlsp._kernels.chart import Chart, find_on_chart
 
 _SIDE = 1.25  # Of a cell, in bandwidths.
 _TASK_ROWS = 1 << 16

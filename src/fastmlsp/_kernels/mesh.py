@@ -1,4 +1,4 @@
-"""Spreading samples to a dense array of nodes, and smoothing that to the points of a grid.
+"""Spreading samples to a dense mesh of nodes, and smoothing that to the points of a grid.
 
 Nodes lie in strips, `nodes[strip, row, lane]`: the first axis runs along rows, and the second along
 strips and lanes. Every access is then aligned, and a window is a few unbroken runs.
@@ -6,7 +6,6 @@ strips and lanes. Every access is then aligned, and a window is a few unbroken r
 
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy import int64
 from numpy import uint64 as unsigned
 
@@ -20,7 +19,7 @@ from fastmlsp._kernels.register import I64, Register
 from fastmlsp._kernels.tile import full, lanewise, mul_add, zeros_for
 
 
-class Mesh(NamedTuple):
+class Layout(NamedTuple):
     """The lengths of the tuples are compile-time constants."""
 
     frame: Frame  # Whitens to units of one cell.
@@ -55,58 +54,60 @@ def _cell_and_offset(z: Register, origin: Register, last: Register) -> Any:
 
 @inline
 def _add_squares(
-    weights: Any, start: int, count: int, mesh: Mesh, work: Scratch, nodes: Any
+    weights: Any, start: int, count: int, layout: Layout, work: Scratch, nodes: Any
 ) -> None:
-    width, touched, windows = len(mesh.nodes), len(mesh.strips), work.windows
+    width, touched, windows = len(layout.nodes), len(layout.strips), work.windows
     register, tall = full(0.0, 1, 1), full(0.0, 4, 1)
     for i in range(count):
         weight = 1.0 if weights is None else weights[unsigned(start + i)]
         lane, own = work.cells[1, unsigned(i)] & (LANES - 1), (1 + i) * touched * LANES
-        at = (work.cells[1, unsigned(i)] - lane) * mesh.rows + work.cells[0, unsigned(i)] * LANES
+        at = (work.cells[1, unsigned(i)] - lane) * layout.rows + work.cells[0, unsigned(i)] * LANES
         for k in range(touched):
             # The zeros that end the window before this one fill the lanes to its left.
             part = load(windows, (1, own + k * LANES - lane), register) * weight
             for j in range(0, width, 4):
                 square = column(windows, (0, own + j), tall) * part
-                add_to(nodes, at + (k * mesh.rows + j) * LANES, LANES, square)
+                add_to(nodes, at + (k * layout.rows + j) * LANES, LANES, square)
 
 
 @inline
-def _add_lines(weights: Any, start: int, count: int, mesh: Mesh, work: Scratch, nodes: Any) -> None:
-    window, cell = zeros_for(mesh.registers), work.cells[0, 0]
+def _add_lines(
+    weights: Any, start: int, count: int, layout: Layout, work: Scratch, nodes: Any
+) -> None:
+    window, cell = zeros_for(layout.registers), work.cells[0, 0]
     total = window
     for i in range(unsigned(count)):
         if work.cells[0, i] != cell:  # Sorted samples would each wait for the last one's store.
-            add_to(nodes, cell * len(mesh.registers) * LANES, 0, total)
+            add_to(nodes, cell * len(layout.registers) * LANES, 0, total)
             cell, total = work.cells[0, i], window
         weight = 1.0 if weights is None else weights[unsigned(start) + i]
         total = mul_add(
-            load(work.windows, (0, (1 + int64(i)) * len(mesh.strips) * LANES), window),
+            load(work.windows, (0, (1 + int64(i)) * len(layout.strips) * LANES), window),
             weight,
             total,
         )
-    add_to(nodes, cell * len(mesh.registers) * LANES, 0, total)
+    add_to(nodes, cell * len(layout.registers) * LANES, 0, total)
 
 
 @kernel
 def spread_to_strips(
-    points: Any, weights: Any, mesh: Mesh, coefficients: Any, work: Scratch, nodes: Any
+    points: Any, weights: Any, layout: Layout, coefficients: Any, work: Scratch, nodes: Any
 ) -> None:
     """Add the points to the flat `nodes`. Those outside the mesh count as lying on its edge.
 
     With one axis there is one strip, and each cell has a row for the nodes of its window.
     """
-    axes, width, windows = len(mesh.origins), len(mesh.nodes), work.windows
-    zero, window, stride = panel_of(0.0), zeros_for(mesh.registers), len(mesh.strips) * LANES
+    axes, width, windows = len(layout.origins), len(layout.nodes), work.windows
+    zero, window, stride = panel_of(0.0), zeros_for(layout.registers), len(layout.strips) * LANES
     for start in range(0, len(points), BATCH):
         count = min(BATCH, len(points) - start)
         panels = work.panels[: (count + PANEL - 1) // PANEL]
         transpose(points, None, start, panels, axes)
-        whiten_in_place(panels, None, mesh.frame)
+        whiten_in_place(panels, None, layout.frame)
         for k in range(axes):
             for panel in range(len(panels)):
                 z = load(panels, (panel, k, 0), zero)
-                cells, offsets = _cell_and_offset(z, mesh.origins[k], mesh.last_cells[k])
+                cells, offsets = _cell_and_offset(z, layout.origins[k], layout.last_cells[k])
                 store(work.cells, (k, panel * PANEL), cells)
                 store(work.offsets, (k, panel * PANEL), offsets)
             for i in range(0, count, 4):
@@ -114,9 +115,9 @@ def spread_to_strips(
                 values = windows_at(coefficients, work.offsets, (k, i), width, window)
                 store_rows(windows, (k, (1 + i) * stride), stride, values)
         if axes == 1:
-            _add_lines(weights, start, count, mesh, work, nodes)
+            _add_lines(weights, start, count, layout, work, nodes)
         else:
-            _add_squares(weights, start, count, mesh, work, nodes)
+            _add_squares(weights, start, count, layout, work, nodes)
 
 
 @lanewise
@@ -165,29 +166,3 @@ def shear_rows(nodes: Any, starts: Any, shifts: Any, bell: Bell, out: Any) -> No
         for row in range(out.shape[1]):
             factors = add_exp2(zero, load(shifts, (strip, 0), zero) * (2 * bell.rate * row))
             store(out, (strip, row, 0), load(out, (strip, row, 0), zero) * factors)
-
-
-class Chart(NamedTuple):
-    """Cells over a box of data. The tuples have an item for each axis."""
-
-    corner: tuple[float, ...]
-    far_corner: tuple[float, ...]
-    origins: tuple[float, ...]  # Where the first cell starts, after whitening from the corner.
-    last_cells: tuple[float, ...]
-    inverse: Any  # The rows of the matrix that whitens.
-
-
-@kernel
-def find_on_chart(values: Any, chart: Chart, cells: Any) -> None:
-    """Write the number of the cell nearest to each flat row, or -1 if that is outside the box."""
-    axes = len(chart.corner)
-    for row in range(unsigned(len(cells))):
-        at, cell, inside = row * unsigned(axes), 0.0, True
-        for k in range(axes):
-            x, place = values[at + unsigned(k)], -chart.origins[k]
-            inside &= (x >= chart.corner[k]) & (x <= chart.far_corner[k])
-            for j in range(k + 1):
-                place += (values[at + unsigned(j)] - chart.corner[j]) * chart.inverse[k][j]
-            last = chart.last_cells[k]
-            cell = cell * (last + 1) + np.floor(min(max(place, 0.0), last))
-        cells[row] = np.int32(cell if inside else -1.0)
