@@ -134,6 +134,14 @@ def test_auto_in_two_dimensions_with_outliers_and_clusters(rng):
     np.testing.assert_allclose(widths("auto", apart), 0.26, rtol=0.25)
 
 
+@pytest.mark.parametrize("fill", [1e20, 9.96921e36, -1e200, 1.7e308])
+@pytest.mark.parametrize(("rule", "d"), [("auto", 1), ("auto", 2), ("isj", 2), ("sj", 1)])
+def test_plug_in_rules_ignore_fill_values(rng, rule, d, fill):
+    X = rng.normal(size=(3000, d))
+    spoiled = rng.permutation(np.vstack([X, np.full((900, d), fill)]))
+    np.testing.assert_allclose(widths(rule, spoiled), widths(rule, X), 1e-6)
+
+
 def test_auto_does_not_take_a_bound_for_an_edge(rng):
     x = rng.exponential(size=20_000)
     reflected = widths("auto", x, bounds=(0, None))

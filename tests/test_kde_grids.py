@@ -1,6 +1,7 @@
 """The sums that only grids have, against all pairs."""
 
 import collections
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -120,6 +121,27 @@ def test_a_convolution_in_any_place(rng, answered, correlation, ends, settings):
     X = rng.multivariate_normal([0, 0], H, 30_000).clip(-4.4)
     assert_grid_holds(X, None, (203, 150), ends, 7, bandwidth=H / 9, **settings)
     assert answered[Mesh] or ends == (-30, 30)
+
+
+@pytest.mark.parametrize(
+    ("bandwidth", "unit", "kernel", "ends", "size"),
+    [
+        (0.3, 1, "gaussian", (-1e5, 1e5), 33),
+        (0.3, 1, "gaussian", [(-3, 3), (-1e5, 1e5)], 33),
+        ([[1, 0.8], [0.8, 1]], 0.1, "gaussian", [(-1, 1), (-600, 600)], (4000, 17)),
+        (1e299, 1e300, "gaussian", (0, 1e-10), 33),
+        (1e299, 1e300, "epanechnikov", (0, 1e-10), 33),
+    ],
+)
+def test_steps_far_from_the_bandwidth_need_little_memory(rng, bandwidth, unit, kernel, ends, size):
+    X = rng.normal(size=(30_000, 2)) * unit
+    assert_grid_holds(X, None, size, ends, 4, bandwidth=bandwidth, kernel=kernel)
+    tracemalloc.start()
+    try:
+        KernelDensity(bandwidth, kernel).fit(X).grid(size, ends)
+        assert tracemalloc.get_traced_memory()[1] < 1e8
+    finally:
+        tracemalloc.stop()
 
 
 def test_few_samples_serve_the_tails_of_a_convolution(rng, monkeypatch):

@@ -159,3 +159,13 @@ def test_nan_in_a_query(rng):
         False,
         True,
     ]
+
+
+@pytest.mark.parametrize("outlier", [1e10, -1e20, 1.7e308])
+@pytest.mark.parametrize(("n", "offset"), [(300, 0), (300, 1e6), (30_000, 0)])
+def test_a_far_row_does_not_round_the_lines_of_the_others(rng, n, offset, outlier):
+    X = rng.normal(size=(n, 2)) + offset
+    y = np.sin(2 * X[:, 0]) + rng.normal(size=n) / 10
+    model = KernelRegression(0.4, 1).fit(np.vstack([X, [outlier, outlier]]), np.append(y, 0))
+    expected = kernel_regression(X - offset, y, X[:30] - offset, 0.4, 1, 1.0)
+    np.testing.assert_allclose(model.predict(X)[:30], expected, atol=1e-6)

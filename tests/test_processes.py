@@ -9,9 +9,10 @@ import time
 from pathlib import Path
 
 import pytest
+import threadpoolctl
 
 import fastmlsp
-from fastmlsp._compute import pool
+from fastmlsp._compute import blas, pool
 from tests.helpers import output_of, run_python, start_python
 
 CHECK = """
@@ -198,3 +199,20 @@ def test_work_within_a_task_stays_on_its_thread():
 
     with fastmlsp.config(threads=4):
         assert all(len(x) == 1 for x in pool.run(threads_of_inner_tasks, range(2)))
+
+
+def test_a_solve_restores_the_blas_threads_even_if_it_fails(rng):
+    def counts():
+        return {
+            x["num_threads"] for x in threadpoolctl.threadpool_info() if x["user_api"] == "blas"
+        }
+
+    X = rng.normal(size=(200, 40))
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        with blas.for_solve(40):
+            assert counts() == {1}
+            fastmlsp.PCA().fit(X)
+            assert counts() == {1}
+        with pytest.raises(ValueError, match="singular"):
+            fastmlsp.Gaussian().fit(X[:20])
+        assert counts() == {2}

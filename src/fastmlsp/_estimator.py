@@ -21,6 +21,7 @@ from sklearn.exceptions import NotFittedError
 
 from fastmlsp import _archive
 from fastmlsp._checks import NonFiniteError, by_label, check_choice
+from fastmlsp._compute import blas
 from fastmlsp._fitted import Fitted, Model, S, Settings, check_same_columns, differences
 from fastmlsp._sources.chunks import Chunk, Columns
 from fastmlsp._sources.kinds import is_chunked
@@ -239,7 +240,8 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
     def _solved(self, fitted: Fitted[S, Model]) -> Model:
         if fitted.model is None:
             fitted.check_has_rows()
-            fitted.model = self._solve(fitted)
+            with blas.for_solve(fitted.columns.count):
+                fitted.model = self._solve(fitted)
         return fitted.model
 
     @classmethod

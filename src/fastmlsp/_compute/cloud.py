@@ -18,7 +18,7 @@ from fastmlsp._kernels.profiles import Profile
 
 _VALUES_PER_TASK = 1 << 17
 _CENTRE_SAMPLE = 255
-_UPRIGHT = 1.02
+_UPRIGHT = 1.02  # Up to this amplification, whitening the corners of the extent wastes little.
 
 
 class Cloud:

@@ -20,6 +20,7 @@ _MOST_TILT = 8  # A thinner kernel leaves most of its box empty.
 
 
 class FootprintSum:
+    @np.errstate(over="ignore")
     def __init__(self, cloud: Cloud, raster: Raster, tolerance: float) -> None:
         self.cloud, self.raster, self.tolerance = cloud, raster, tolerance
         self._shape = (*raster.shape[:-1], -(-raster.shape[-1] // LANES) * LANES)

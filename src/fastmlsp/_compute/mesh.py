@@ -18,7 +18,7 @@ from fastmlsp._compute.blocks import RELATIVE_SHARE
 from fastmlsp._compute.buffers import aligned
 from fastmlsp._compute.cloud import Cloud
 from fastmlsp._compute.raster import Raster, sample_spans
-from fastmlsp._compute.windows import in_registers, spreading
+from fastmlsp._compute.windows import in_registers, spreading, whitening_error
 from fastmlsp._kernels.gridding import BATCH
 from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.mesh import (
@@ -31,8 +31,7 @@ from fastmlsp._kernels.mesh import (
 )
 from fastmlsp._kernels.panels import PANEL
 
-_EPSILON = 2.0**-53
-_ABSOLUTE_SHARE = 0.1  # Of the tolerance, for the windows' absolute error.
+_ABSOLUTE_SHARE, _WHITENING_SHARE = 0.1, 0.02  # Of the tolerance.
 _MOST_NODES = 1 << 23
 _MOST_EXPONENT = 300.0  # Of the factors by which `shear_rows` splits a kernel.
 _TASK_PRODUCTS = 1 << 21
@@ -85,23 +84,24 @@ class Mesh:
     @functools.cached_property
     def smoothing_cost(self) -> float:
         """Nanoseconds; infinite if the mesh is too large, in memory or for the precision."""
-        sides, spacing = self._cells + self._windows.width, self._windows.spacing
-        farthest = float(np.abs(self._spans).sum(axis=1).max() + 3 * self._bell.reach)
-        moved = 60 * _EPSILON * self.cloud.amplification() * farthest * spacing
-        sheared = self.cloud.bandwidth.factor is not None
+        raster, spacing, reach = self.raster, self._windows.spacing, self._bell.reach
+        sides, points = self._cells + self._windows.width, math.prod(raster.shape)
+        farthest = float(np.abs(self._spans).sum(axis=1).max() + 3 * reach)
+        is_sheared = self.cloud.bandwidth.factor is not None
+        lines = 2 * LANES * points  # One axis uses one lane, and has all its taps to work out.
+        if len(sides) > 1:
+            lines = raster.shape[0] * (sides[1] + is_sheared * (self._spans[1, 1] + 2 * reach))
         if not (
             (self._cells > 1).all()
-            and sides.prod() < _MOST_NODES
-            and moved < self._tolerance / 50
-            and sheared * farthest * spacing**2 < _MOST_EXPONENT
+            and sides.prod() + lines / 2 < _MOST_NODES + LANES * points
+            and whitening_error(self.cloud.amplification(), farthest * spacing)
+            < _WHITENING_SHARE * self._tolerance
+            and is_sheared * farthest * spacing**2 < _MOST_EXPONENT
         ):
             return math.inf
-        points = math.prod(self.raster.shape)
-        lines = self.raster.shape[0] * sides[1] if len(sides) > 1 else 2 * LANES * points
-        taps = np.minimum(
-            2 * self._bell.reach + LANES * self.raster.steps * self._inverse.diagonal(), sides
-        )
-        return float(5 * sides.prod() + 0.15 * (lines + points) * taps.mean() / LANES)
+        taps = np.minimum(2 * reach + LANES * raster.steps * self._inverse.diagonal(), sides)
+        products = (raster.shape[0] * sides[1] if len(sides) > 1 else lines) + points
+        return float(5 * sides.prod() + is_sheared * lines + 0.15 * products * taps.mean() / LANES)
 
     def sums(self) -> Floats:
         """In the shape of the grid."""

@@ -27,6 +27,7 @@ _TASK_PAIRS = 1 << 21
 
 
 class PatchSum:
+    @np.errstate(over="ignore")
     def __init__(self, cloud: Cloud, raster: Raster) -> None:
         self._cloud, self._raster = cloud, raster
         self._sides = np.array([PANEL, PANEL] if cloud.columns == 2 else [LANES, LANES, PANEL])
@@ -42,6 +43,7 @@ class PatchSum:
         return patches if (patches := cls(cloud, raster))._radius < _MOST_RADIUS else None
 
     @property
+    @np.errstate(over="ignore")
     def sample_cost(self) -> float:
         """Nanoseconds, if every patch is needed."""
         reach = math.hypot(_REACH, self._radius) / self._cloud.profile.scale

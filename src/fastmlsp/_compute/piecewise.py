@@ -18,10 +18,12 @@ from fastmlsp._kernels.host import LANES
 from fastmlsp._kernels.panels import PANEL
 from fastmlsp._kernels.piecewise import MOMENTS, PIECES, Cuts, add_moments, correlate
 
-_EPSILON = 2.0**-52
+_ULP = 2.0**-52
+_CONDITION = 50  # Of the change to Bernstein's basis.
 _LEAST_STEPS = 8  # In a radius. One polynomial then holds the cosine across a step, to rounding.
 _SET_UP = 1.5e5
 _SAMPLE_COST = 1.0 + 6 / LANES
+_TABLE_COST = 300  # Making the table takes as long as using it for so many points.
 _TASK_PRODUCTS = 1 << 22
 
 _NODES = (1 + chebyshev.chebpts1(MOMENTS)) / 2
@@ -40,10 +42,10 @@ class PiecewiseSum:
         self._lead = np.ceil(self._radius) + 1  # The outermost steps are out of reach.
         self._steps = len(self._axis) - 1 + 2 * self._lead
         tolerance = footprints.tolerance
-        moved = 4 * _EPSILON * self._steps + float(raster.unevenness[0]) / self._step
+        moved = 4 * _ULP * self._steps + float(raster.unevenness[0]) / self._step
         # A term falls with its distance from the edge, or the square of it; its error does not.
         self._margin = max(
-            8 * moved / tolerance, math.sqrt(8 * _EPSILON * (self._radius + 50) / tolerance)
+            8 * moved / tolerance, math.sqrt(8 * _ULP * (self._radius + _CONDITION) / tolerance)
         )
 
     @property
@@ -51,7 +53,7 @@ class PiecewiseSum:
         """Nanoseconds."""
         if self._radius < _LEAST_STEPS or self._margin > 1 / (4 * PIECES):
             return math.inf
-        products = 2 * self._lead * (len(self._axis) + 300) * PIECES * MOMENTS / LANES
+        products = 2 * self._lead * (len(self._axis) + _TABLE_COST) * PIECES * MOMENTS / LANES
         aside = 2 * PIECES * self._margin * self._footprints.cost
         return float(_SET_UP + _SAMPLE_COST * self._cloud.size + 0.3 * products + aside)
 

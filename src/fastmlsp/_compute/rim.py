@@ -17,6 +17,7 @@ from fastmlsp._compute.views import as_block
 from fastmlsp._kernels.chart import Chart, find_on_chart
 
 _SIDE = 1.25  # Of a cell, in bandwidths.
+_MOST_CELLS = 1 << 20
 _TASK_ROWS = 1 << 16
 
 
@@ -30,6 +31,8 @@ def rows_near(cloud: Cloud, raster: Raster, extent: Floats, faint: Floats, fall:
     slack = math.hypot(*np.abs(inverse) @ (raster.steps + 2 * raster.unevenness))
     distance = math.sqrt(2 * fall) / _SIDE + slack + math.sqrt(cloud.columns)
     low, high = extent / _SIDE + [[-distance - 1], [distance + 1]]
+    if not (high - low < _MOST_CELLS).all() or (high - low).prod() > _MOST_CELLS:
+        return np.arange(cloud.size)  # The steps of the grid are then too long to rule any out.
     shape = np.ceil(high - low).astype(int)
     vectors = (tuple(x.tolist()) for x in (raster.corner, raster.far_corner, low, shape - 1.0))
     chart = Chart._make([*vectors, tuple(map(tuple, inverse.tolist()))])

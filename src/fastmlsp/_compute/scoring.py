@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats, Indices
-from fastmlsp._compute import pool
+from fastmlsp._compute import blas, pool
 from fastmlsp._compute.buffers import aligned
 from fastmlsp._compute.column_set import ColumnSet
 from fastmlsp._compute.views import as_block, as_floats
@@ -150,11 +150,11 @@ class Quadratic(Scorer):
         self.count, columns = len(means), means.shape[2]
         diagonal = whiteners[0].ndim == 1
         matrices = np.zeros((self.count, 1 if diagonal else columns, columns))
-        for matrix, whitener in zip(matrices, whiteners, strict=True):
-            # Turning the outputs to make the matrix triangular halves the work.
-            triangle = (
-                whitener[None] if diagonal else np.transpose(np.linalg.qr(whitener.T, mode="r"))
-            )
+        with blas.for_solve(columns):  # Turning the outputs to make a triangle halves the work.
+            triangles = [
+                x[None] if diagonal else np.transpose(np.linalg.qr(x.T, "r")) for x in whiteners
+            ]
+        for matrix, triangle in zip(matrices, triangles, strict=True):
             matrix[:, : triangle.shape[1]] = triangle * math.sqrt(0.5)
         low = means[:, 1:]
         self._biases = _padded(-(low * matrices if diagonal else low @ matrices)[:, 0])

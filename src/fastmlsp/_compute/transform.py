@@ -19,7 +19,7 @@ from fastmlsp._compute.blocks import Blocks, Geometry
 from fastmlsp._compute.buffers import aligned
 from fastmlsp._compute.cells import sort_by_group
 from fastmlsp._compute.views import as_block
-from fastmlsp._compute.windows import in_registers
+from fastmlsp._compute.windows import in_registers, whitening_error
 from fastmlsp._kernels import gridding
 
 _EPSILON = 2.0**-53
@@ -43,9 +43,8 @@ class GaussTransform:
         windows, axes = geometry.windows, geometry.axes
         self._spread, self._gather = map(in_registers, (windows.spread, windows.gather))
         self._grid = aligned((len(blocks), geometry.block_nodes), zeroed=True)
-        # Whitening to one float moves a point by a few ulps of its distance from the centre.
         farthest = (np.abs(blocks.set.keys).max() + 1) * geometry.cells * windows.spacing
-        moved = 60 * axes * _EPSILON * geometry.amplification * float(farthest)
+        moved = axes * whitening_error(geometry.amplification, float(farthest))
         split = moved > windows.relative / 50
         self._scratch = functools.partial(geometry.scratch, split=split)
         self._parts = gridding.PARTS[axes]

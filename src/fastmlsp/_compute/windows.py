@@ -147,3 +147,8 @@ def in_registers(window: Floats) -> Floats:
     padded = np.zeros((len(window), -(-window.shape[1] // 8) * 8))
     padded[:, : window.shape[1]] = window
     return padded
+
+
+def whitening_error(amplification: float, farthest: float) -> float:
+    """In a term, for each axis: one float moves a point by a few ulps of its distance from the centre."""
+    return 60 * 2.0**-53 * amplification * farthest

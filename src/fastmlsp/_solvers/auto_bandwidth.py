@@ -16,6 +16,7 @@ from fastmlsp._solvers.spread import (
     check_varies,
     covariance,
     deviations,
+    without_remote_rows,
 )
 
 _FENCE = 4.0  # Interquartile ranges beyond the quartiles: six deviations of a normal.
@@ -56,13 +57,13 @@ def _covariance_of_inliers(sample: WeightedSample, low: Floats, high: Floats) ->
     if (fences != sample.extent).any():
         inside = ((sample.points >= fences[0]) & (sample.points <= fences[1])).all(axis=1)
         if np.average(inside, weights=sample.weights) > 0.5:
-            weights = None if sample.weights is None else sample.weights[inside]
             with contextlib.suppress(NoSpreadError):
-                return covariance(sample.with_points(sample.points[inside], weights))
+                return covariance(sample.subset(inside))
     return covariance(sample)
 
 
 def auto(sample: WeightedSample) -> Bandwidth:
+    sample = without_remote_rows(sample)
     check_varies(sample)
     columns = [column_of(sample, k) for k in range(sample.columns)]
     if sample.columns == 1:

@@ -17,9 +17,10 @@ def bracketed_roots(
     """
     roots, which = np.empty(ends.shape[1]), np.arange(ends.shape[1])
     # The newest point, the other end of the bracket, and the point that the newest replaced.
-    a, b = ends
+    with np.errstate(all="ignore"):
+        a, b = ends = np.where(np.isfinite(ends[1] - ends[0]), ends, np.nan)
     fa, fb = function(ends.ravel(), np.tile(which, 2)).reshape(2, -1)
-    c, fc = a, fa
+    c, fc = a, fa  # No parabola goes through these, so the first step bisects.
     while True:
         best = np.where(np.abs(fa) < np.abs(fb), a, b)
         with np.errstate(all="ignore"):

@@ -16,7 +16,16 @@ from fastmlsp._compute.local_fit import REACH, LocalFit
 from fastmlsp._compute.pairwise import NO_EXTRAS
 from fastmlsp._kernels.profiles import Gaussian
 
+_NEAR = 1e4  # In bandwidths. Rounding at this distance is 1e-12 of one.
+_MOST_UNITS = 1e50  # Its square, times the least term that a sum takes, is still nothing.
 _FAR = 1e8  # From so many spans away, the nearest samples decide, and can still be told apart.
+
+
+def _in_units(offsets: Floats, units: Floats) -> Floats:
+    """In place."""
+    with np.errstate(over="ignore"):
+        offsets /= units
+    return np.clip(offsets, -_MOST_UNITS, _MOST_UNITS, out=offsets)
 
 
 class Scales:
@@ -30,21 +39,24 @@ class Scales:
         # A bandwidth far wider than the data must not make its line look singular.
         widths = np.minimum(bandwidth.widths, halves[:columns] / 2)
         self._units = np.where(halves > 0, np.append(widths, 2 * halves[columns:]), 1.0)
+        # Subtracting a middle that an outlier has dragged far away would round the other rows.
+        self._origin, own = self._middle.copy(), slice(columns)
+        harmless = np.clip(0.0, extent[0, own], extent[1, own])
+        is_far = np.abs(self._middle[own] - harmless) / _NEAR > self._units[own]
+        self._origin[own] = np.where(is_far, harmless, self._middle[own])
         farthest = np.minimum(REACH * bandwidth.widths, 2 * halves[:columns])
         self.reach = float(np.linalg.norm(farthest / self._units[:columns]))
 
     def values(self, rows: Floats) -> Floats:
         """Of rows that have the columns, then the targets."""
         used = slice(self.columns - self.spread, None)
-        values = rows[:, used] - self._middle[used]
-        values /= self._units[used]
-        return values
+        return _in_units(rows[:, used] - self._origin[used], self._units[used])
 
     def places(self, queries: NDArray[Any], origin: Floats | None = None) -> Floats:
         """The values of queries' columns; they are given less `origin`."""
         used = slice(self.spread)
-        middle = self._middle[used] if origin is None else self._middle[used] - origin[used]
-        return (queries[:, used] - middle) / self._units[used]
+        own = self._origin[used] if origin is None else self._origin[used] - origin[used]
+        return _in_units(queries[:, used] - own, self._units[used])
 
     def target(self, k: int) -> tuple[float, float]:
         """Its middle and its unit."""

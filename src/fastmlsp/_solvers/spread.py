@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute.bandwidth_matrix import Bandwidth, powers_of_two
@@ -16,6 +17,9 @@ from fastmlsp._compute.extents import plain_quantiles
 from fastmlsp._compute.scatter import moments
 from fastmlsp._solvers.rank import rounding_variances
 from fastmlsp._solvers.walls import Walls
+
+_REMOTE = 1e13
+_SURVEYED_ROWS = 255
 
 
 class NoSpreadError(ValueError):
@@ -45,12 +49,37 @@ class WeightedSample:
         points, extent = copy_rows(points)
         return replace(self, points=points, weights=weights, extent=extent, scatter=None)
 
+    def subset(self, kept: NDArray[np.bool_]) -> WeightedSample:
+        """`size` stays as it is."""
+        return self.with_points(
+            self.points[kept], None if self.weights is None else self.weights[kept]
+        )
+
 
 def check_varies(sample: WeightedSample) -> None:
     if sample.size <= 1:
         raise NoSpreadError("X amounts to 1 sample")
     if (constant := sample.extent[0] == sample.extent[1]).any():
         raise NoSpreadError(f"column {sample.label(int(constant.argmax()))} of X is constant")
+
+
+def _fences(points: Floats, ranges: float) -> Floats:
+    """So many interquartile ranges beyond the quartiles of each column's distinct values."""
+    distinct = map(np.unique, points.T)
+    low, high = np.array([x[[len(x) // 4, -1 - len(x) // 4]] for x in distinct]).T
+    with np.errstate(over="ignore"):
+        return np.array([low - ranges * (high - low), high + ranges * (high - low)])
+
+
+def without_remote_rows(sample: WeightedSample) -> WeightedSample:
+    """Leave out rows such as fill values, beside which the spread of the rest is lost in rounding."""
+    low, high = _fences(sample.points[:: len(sample.points) // _SURVEYED_ROWS + 1], _REMOTE / 1e3)
+    if (low <= sample.extent[0]).all() and (sample.extent[1] <= high).all():
+        return sample
+    low, high = _fences(sample.points, _REMOTE)
+    near = ((low <= sample.points) & (sample.points <= high)).all(axis=1)
+    size = sample.size * float(np.average(near, weights=sample.weights))
+    return sample if near.all() or size <= 1 else replace(sample.subset(near), size=size)
 
 
 def _spread(sample: WeightedSample, *, diagonal: bool) -> tuple[Floats, Floats]:
