@@ -11,7 +11,15 @@ from bench.case import OURS, REFERENCE
 from bench.report import rewrite, shown_time
 
 NOTICEABLE = 1e-3
-GROWTH = [("plain", "3e6 rows"), ("3e6 rows", "1.2e7 rows"), ("1 column", "1e8 rows")]
+GROWTH = [
+    ("plain", "3e6 rows", 1),
+    ("3e6 rows", "1.2e7 rows", 1),
+    ("1 column", "1e8 rows", 1),
+    ("plain", "37 columns", (37 / 7) ** 2),
+    ("37 columns", "301 columns", (301 / 37) ** 2),
+    ("plain", "1,000 classes", 1000 / 3),
+]
+"""Two inputs, and how much more work a row of the second is: by pairs of columns, or by classes."""
 SHOWN_GROWTHS = 3
 
 
@@ -91,15 +99,18 @@ def _by_input(comparisons):
 def _growth(results):
     per_row = {(x["job"], x["input"]): x["seconds"][OURS] / x["rows"] for x in results}
     rows = []
-    for small, large in GROWTH:
+    for small, large, work in GROWTH:
         jobs = [job for job, on in per_row if on == large and (job, small) in per_row]
         ratios = sorted((per_row[job, large] / per_row[job, small], job) for job in jobs)
         if ratios:
             most = "; ".join(f"{job} {x:.1f}×" for x, job in ratios[::-1][:SHOWN_GROWTHS])
             median = statistics.median(x for x, _ in ratios)
-            rows.append((small, large, str(len(ratios)), f"{median:.1f}×", most))
-    header = ["From", "To", "Jobs", "Median", "Most"]
-    return ["## Growth", "", "How our time for each row changes.", *_table(header, rows)]
+            rows.append((small, large, f"{work:.0f}×", str(len(ratios)), f"{median:.1f}×", most))
+    header = ["From", "To", "Work", "Jobs", "Median", "Most"]
+    legend = (
+        "How our time for each row changes. Its work grows with pairs of columns, or with classes."
+    )
+    return ["## Growth", "", legend, *_table(header, rows)]
 
 
 def _answers(results):

@@ -74,6 +74,9 @@ class Bandwidth:
 
     def colour(self, whitened: Floats) -> Floats:
         """Map rows from bandwidth units to data units."""
-        if self.factor is None:
-            return whitened * self.widths
-        return Linear(np.zeros((2, len(self.widths))), self.factor.T)(whitened)[0]
+        return whitened * self.widths if self.factor is None else self._colouring(whitened)[0]
+
+    @functools.cached_property
+    def _colouring(self) -> Linear:
+        assert self.factor is not None
+        return Linear(np.zeros((2, len(self.widths))), self.factor.T)

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
+from scipy.linalg import lapack
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute.blockwise import mapped
 from fastmlsp._compute.scoring import Linear, Quadratic, Scorer
-from fastmlsp._solvers.rank import Directions, quotient_or_zero
+from fastmlsp._solvers.rank import Directions, quotient_or_zero, rounding_variances
 from fastmlsp._summaries.moments import ClassMoments
 
 WITHIN_FLOOR = 1e-9
@@ -53,6 +54,21 @@ class Whitening(NamedTuple):
         matrix = quotient_or_zero(1, np.sqrt(variances))
         return cls(matrix, float(np.log(variances[live]).sum() / 2))
 
+    @classmethod
+    def if_clearly_regular(
+        cls, covariance: Floats, mean: Floats, epsilon: float
+    ) -> Whitening | None:
+        """By a Cholesky factor, which is several times cheaper than judging each direction."""
+        if not (deviations := np.sqrt(covariance.diagonal())).all():
+            return None
+        correlation = covariance / deviations / deviations[:, None]
+        noise = rounding_variances(np.hypot(mean, deviations), deviations, epsilon).max()
+        if lapack.dpotrf(correlation - 2 * noise * np.eye(len(mean)))[1]:
+            return None
+        root = lapack.dpotrf(correlation)[0]
+        log_volume = float(np.log(deviations).sum() + np.log(root.diagonal()).sum())
+        return cls(lapack.dtrtri(root)[0] / deviations[:, None], log_volume)
+
     @property
     def log_constant(self) -> float:
         rank = self.matrix.shape[1] if self.matrix.ndim == 2 else np.count_nonzero(self.matrix)
@@ -65,8 +81,11 @@ class Whitening(NamedTuple):
                 floor, self.matrix**2, out=np.zeros(len(covariance)), where=self.matrix > 0
             )
             return Whitening.of_variances(np.where((covariance > 0) & (ours > 0), covariance, ours))
+        is_square = self.matrix.shape[1] == len(covariance)
+        if is_square and (regular := self.if_clearly_regular(covariance, mean, epsilon)):
+            return regular
         own = Directions.of(covariance, mean, epsilon)
-        if own.rank == self.matrix.shape[1] == len(covariance):
+        if is_square and own.rank == len(covariance):
             return Whitening(own.whitener(), own.log_volume())
         vectors, values, _ = np.linalg.svd(self.matrix.T @ own.root())
         deviations = np.append(values, np.zeros(len(vectors) - len(values)))

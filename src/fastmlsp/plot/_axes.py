@@ -2,9 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
-from fastmlsp._checks import Floats
 from fastmlsp._extras import require
 
 
@@ -30,8 +27,3 @@ def check_columns(model: Any, count: int, function: str) -> None:
         raise ValueError(
             f"{function} needs a model of {count} column(s), but this has {model.n_features_in_}.{remedy}"
         )
-
-
-def grid_points(xs: Floats, ys: Floats) -> Floats:
-    """Rows that reshape to (len(ys), len(xs))."""
-    return np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from fastmlsp._checks import Floats
+from fastmlsp._compute.raster import points_of
 from fastmlsp._extras import require
 from fastmlsp._sources.tables import as_table, plain
 from fastmlsp.classification.decisions import decide
-from fastmlsp.plot._axes import check_columns, current, grid_points, literal, name_axes
+from fastmlsp.plot._axes import check_columns, current, literal, name_axes
 
 _REJECTED = "0.55"
 _SHADE = 0.25
@@ -86,7 +87,7 @@ def decision_regions(
     ax, rows = current(ax), None if X is None else model._rows(X).astype(np.float64)
     low, high = _extent(model, rows)
     xs, ys = np.linspace(low, high, _PIXELS).T
-    points = grid_points(xs, ys)
+    points = points_of([xs, ys])
     if loss is None and reject_cost is None:
         actions, rejected = model.predict(points), np.zeros(len(points), np.bool_)
     elif not hasattr(model, "predict_proba"):
@@ -101,7 +102,7 @@ def decision_regions(
     colours = {name: _colour(k, len(known)) for k, name in enumerate(known)}
     image = np.array([(*colours[action], _SHADE) for action in actions.tolist()])
     image[rejected] = matplotlib.colors.to_rgba(_REJECTED, 2 * _SHADE)
-    ax.pcolormesh(xs, ys, image.reshape(_PIXELS, _PIXELS, 4), rasterized=True)
+    ax.pcolormesh(xs, ys, image.reshape(_PIXELS, _PIXELS, 4).swapaxes(0, 1), rasterized=True)
     if rows is not None:
         own = "black" if y is None else [colours.get(x, (0, 0, 0)) for x in _labels(X, y).tolist()]
         ax.scatter(*rows.T, **{"s": 10, "linewidths": 0, "color": own} | style)

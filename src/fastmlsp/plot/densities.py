@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastmlsp._checks import Floats, as_shares
-from fastmlsp.plot._axes import check_columns, current, grid_points, literal, name_axes
+from fastmlsp._compute.raster import points_of
+from fastmlsp.plot._axes import check_columns, current, literal, name_axes
 
 _DRAWS = 100_000
 
@@ -52,7 +53,7 @@ def _surface(model: Any, masses: Floats) -> tuple[Any, Floats, Floats]:
         axes = [(edges[1:] + edges[:-1]) / 2 for edges in model.edges_]
     else:
         axes = np.linspace(draws.min(axis=0), draws.max(axis=0), 256).T
-    heights = model.pdf(grid_points(*axes)).reshape(len(axes[1]), -1)
+    heights = model.pdf(points_of(list(axes))).reshape(len(axes[0]), -1).T
     return axes, heights, np.quantile(model.pdf(draws), 1 - masses)
 
 
