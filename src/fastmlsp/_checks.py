@@ -31,6 +31,8 @@ def as_numbers(values: Any, name: str) -> NDArray[Any]:
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     if kind in "UST" or (kind == "O" and any(isinstance(x, str | bytes) for x in values.flat)):
         raise ValueError(f"{name} holds text; convert it to numbers first.")
+    if kind == "O" and any(isinstance(x, np.datetime64 | np.timedelta64) for x in values.flat):
+        raise ValueError(f"{name} holds times; convert it to numbers first.")
     if kind != "O":
         raise ValueError(f"{name} has dtype {values.dtype}; convert it to numbers first.")
     try:
@@ -43,6 +45,8 @@ def _as_array(values: Any, name: str) -> NDArray[Any]:
     sparse = sys.modules.get("scipy.sparse")
     if sparse is not None and sparse.issparse(values):
         raise TypeError(f"{name} is sparse, and dense data is required: use {name}.toarray().")
+    if isinstance(values, list | tuple) and values and isinstance(values[0], np.ma.MaskedArray):
+        values = np.ma.array(values)
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.nan, as_numbers(values.data, name))
     try:
@@ -151,7 +155,7 @@ def finite_rows(rows: NDArray[Any]) -> NDArray[np.bool_]:
 
 def missing_labels(labels: NDArray[Any]) -> NDArray[np.bool_]:
     """For each row of y, whether something is missing."""
-    if labels.dtype.kind == "f":
+    if labels.dtype.kind in "fmM":
         return ~np.isfinite(labels).all(axis=tuple(range(1, labels.ndim)))
     if labels.dtype.kind != "O":
         return np.zeros(len(labels), np.bool_)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import functools
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute.scoring import Linear
@@ -17,6 +19,11 @@ from fastmlsp._kernels.triangular import cholesky, substitute
 def powers_of_two(values: Floats) -> Floats:
     """Units near `values` that divide without rounding."""
     return np.ldexp(0.5, np.frexp(values)[1])
+
+
+def is_resolved(values: Floats, widths: Any) -> NDArray[np.bool_]:
+    """Whether floats of that size lie closer together than a bandwidth, as fill values do not."""
+    return np.abs(values) * 2.0**-52 < widths
 
 
 @dataclass(frozen=True)

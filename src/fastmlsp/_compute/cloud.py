@@ -9,7 +9,7 @@ import numpy as np
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
-from fastmlsp._compute.bandwidth_matrix import Bandwidth
+from fastmlsp._compute.bandwidth_matrix import Bandwidth, is_resolved
 from fastmlsp._compute.buffers import aligned
 from fastmlsp._compute.extents import extent_of, joined_extent
 from fastmlsp._compute.views import as_block, pick
@@ -19,6 +19,16 @@ from fastmlsp._kernels.profiles import Profile
 _VALUES_PER_TASK = 1 << 17
 _CENTRE_SAMPLE = 255
 _UPRIGHT = 1.02  # Up to this amplification, whitening the corners of the extent wastes little.
+
+
+def _centre_of(points: Floats, bandwidth: Bandwidth) -> Floats:
+    """Rounding grows with the distance from it, so it ignores outliers and any number of fill values."""
+    some = np.sort(points[:: len(points) // _CENTRE_SAMPLE + 1], axis=0)
+    centre = some[len(some) // 2]
+    for k in np.flatnonzero(~is_resolved(centre, bandwidth.widths)).tolist():
+        values = some[is_resolved(some[:, k], bandwidth.widths[k]), k]
+        centre[k] = values[len(values) // 2] if len(values) else 0.0
+    return centre
 
 
 class Cloud:
@@ -47,10 +57,7 @@ class Cloud:
         self.points, self.weights = as_block(points), weights
         self.bandwidth, self.profile = bandwidth, profile
         self.size, self.columns = points.shape
-        if centre is None:
-            # Rounding grows with the distance from the centre, so it must ignore outliers.
-            some = np.sort(points[:: self.size // _CENTRE_SAMPLE + 1], axis=0)
-            centre = some[len(some) // 2]
+        centre = _centre_of(points, bandwidth) if centre is None else centre
         factor = bandwidth.widths[:, None] if bandwidth.factor is None else bandwidth.factor
         self.frame = Frame(centre, np.ascontiguousarray(factor), profile.scale)
 

@@ -29,6 +29,7 @@ REMOTE = 1e100
 """The scaled distance from the centre beyond which whitening could overflow."""
 
 _EPSILON = 2.0**-53
+_BEYOND_TWO_FLOATS = 1e17
 _NEAR = 4.0  # The scaled distance within which the terms that matter usually lie.
 _EXPAND_FROM_COLUMNS = 4
 _WAVE_VALUES = 1 << 20
@@ -113,6 +114,23 @@ class PairwiseSum:
             if form == Form.SPLIT and panels.low is None:
                 panels = self.cloud.query_panels(queries, split=True)
             self._add(form, panels, extras, offset, out)
+            if form == Form.SPLIT and self.cloud.bandwidth.factor is not None:
+                self._redo_among_fills(queries, norms, extras, offset, out)
+
+    def _redo_among_fills(
+        self, queries: Floats, norms: Floats, extras: Extras, offset: float, out: Floats
+    ) -> None:
+        """A correlation carries the rounding of a far coordinate into the other columns.
+
+        That shows only if a sample is near, so the centre moves to each such group of queries.
+        """
+        squares = np.where(np.isfinite(logs_of(out)), offset - logs_of(out), math.inf)
+        rows = np.flatnonzero(norms / _BEYOND_TWO_FLOATS**2 > np.maximum(squares, 1.0))
+        while len(rows):
+            moved = self.cloud.centred_on(queries[rows[0]].copy())
+            own = moved.query_panels(as_block(queries[rows])).weight.reshape(-1)[: len(rows)]
+            near, rows = rows[own < _BEYOND_TWO_FLOATS**2], rows[own >= _BEYOND_TWO_FLOATS**2]
+            out[near] = type(self)(moved).log_sums(queries[near], extras.of(near), offset)
 
     def _add(self, form: Form, queries: Panels, extras: Extras, offset: float, out: Floats) -> None:
         raise NotImplementedError

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastmlsp._checks import Floats, as_numbers
 from fastmlsp._compute.bandwidth_matrix import Bandwidth
+from fastmlsp._compute.distinct import distinct_rows
 from fastmlsp._solvers import radial
 from fastmlsp._solvers.auto_bandwidth import auto, column_of
 from fastmlsp._solvers.descent import descend
@@ -19,7 +20,6 @@ from fastmlsp._solvers.spread import (
     NoSpreadError,
     WeightedSample,
     covariance,
-    distinct_rows,
     quantiles,
     without_remote_rows,
 )

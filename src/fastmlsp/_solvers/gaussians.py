@@ -24,6 +24,7 @@ WITHIN_FLOOR = 1e-9
 CLASS_FLOOR = 1e-2
 """The variance of a class where it has none, as a share of the variance within classes."""
 
+_MOST_LINEAR_SQUARE = 1e10  # Linear scores err by ulps of a class's squared distance from the mean.
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
@@ -104,13 +105,15 @@ def within_classes(moments: ClassMoments, covariance: Floats) -> Whitening:
     )
     if covariance.ndim == 1:
         overall = Whitening.of_variances(covariance + (shares * offsets.T).sum(axis=1))
+    elif regular := Whitening.if_clearly_regular(covariance, size, moments.epsilon):
+        return regular  # A far class could hide its directions in the rounding of the total.
     else:
         found = Directions.of(covariance + shares @ offsets, size, moments.epsilon)
         overall = Whitening(found.whitener(), found.log_volume())
     return overall.refined(covariance, size, moments.epsilon, WITHIN_FLOOR)
 
 
-def linear_scores(moments: ClassMoments, within: Whitening, log_priors: Floats) -> Linear:
+def tied_scores(moments: ClassMoments, within: Whitening, log_priors: Floats) -> Scorer:
     """Log-posteriors, up to a term that all classes share, under one covariance for all."""
     if within.matrix.ndim == 1:
         places = moments.offsets() * within.matrix
@@ -118,7 +121,9 @@ def linear_scores(moments: ClassMoments, within: Whitening, log_priors: Floats) 
     else:
         places = moments.offsets() @ within.matrix
         matrix = within.matrix @ places.T
-    return Linear(moments.pooled().groups.mean[0], matrix, log_priors - (places**2).sum(axis=1) / 2)
+    if (squares := (places**2).sum(axis=1)).max() > _MOST_LINEAR_SQUARE:
+        return Quadratic(moments.groups.mean, [within.matrix] * len(places), log_priors)
+    return Linear(moments.pooled().groups.mean[0], matrix, log_priors - squares / 2)
 
 
 class GaussianClasses:
@@ -127,21 +132,28 @@ class GaussianClasses:
         live = moments.pooled().squares()[0] > 0
         pooled = shaped(scatters.sum(axis=0), weights.sum(), form, shrinkage, live)
         self._moments, self._within, self._tied = moments, within_classes(moments, pooled), tied
-        self._whitenings = [
-            self._within
-            if tied or not weight
-            else self._within.refined(
-                shaped(scatter, weight, form, shrinkage, live),
-                mean[0],
+        self._whitenings = [self._within] * len(weights)
+        if tied:
+            return
+        classes = {
+            k: (
+                shaped(scatters[k], weights[k], form, shrinkage, live),
+                self._means[k, 0],
                 moments.epsilon,
-                CLASS_FLOOR,
             )
-            for weight, mean, scatter in zip(weights, self._means, scatters, strict=True)
-        ]
+            for k in np.flatnonzero(weights).tolist()
+        }
+        if form == "full" and self._within.matrix.shape[1] < moments.columns:
+            # A wild row in one class can hide, in rounding, directions that another class has.
+            regular = (Whitening.if_clearly_regular(*own) for own in classes.values())
+            self._within = next(filter(None, regular), self._within)
+            self._whitenings = [self._within] * len(weights)
+        for k, own in classes.items():
+            self._whitenings[k] = self._within.refined(*own, CLASS_FLOOR)
 
     def scorer(self, log_priors: Floats, *, normalised: bool) -> Scorer:
         if self._tied and not normalised:
-            return linear_scores(self._moments, self._within, log_priors)
+            return tied_scores(self._moments, self._within, log_priors)
         constants = np.array([x.log_constant for x in self._whitenings]) + log_priors
         return Quadratic(self._means, [x.matrix for x in self._whitenings], constants)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute import pool
+from fastmlsp._compute.bandwidth_matrix import is_resolved
 from fastmlsp._solvers.mixture import Mixture
 
 MOST_POINTS = 1 << 28
@@ -25,18 +26,22 @@ def _without_outliers(
     mixture: Mixture, axis: int, low: float, high: float, room: float
 ) -> tuple[float, float]:
     """The extent of the bulk, and of as much of the rest as fits into `room`."""
-    values, some = (
+    values, weights, width = (
         mixture.points[:, axis],
-        slice(0, None, len(mixture.points) // _SURVEYED_ROWS + 1),
+        mixture.weights,
+        mixture.bandwidth.widths[axis],
     )
-    if mixture.weights is None:
-        surveyed = np.sort(values[some])
+    if (
+        not is_resolved(np.array([low, high]), width).all()
+        and (usual := is_resolved(values, width)).any()
+    ):
+        values, weights = values[usual], None if weights is None else weights[usual]
+    if weights is None:
+        surveyed = np.sort(values[:: len(values) // _SURVEYED_ROWS + 1])
         top = len(surveyed) - 1
         lower, upper = surveyed[math.ceil(0.05 * top)], surveyed[math.floor(0.95 * top)]
     else:
-        lower, upper = np.quantile(
-            values, [0.05, 0.95], weights=mixture.weights, method="inverted_cdf"
-        )
+        lower, upper = np.quantile(values, [0.05, 0.95], weights=weights, method="inverted_cdf")
     first, last = (
         max(low, lower - 1.5 * abs(upper - lower)),
         min(high, upper + 1.5 * abs(upper - lower)),

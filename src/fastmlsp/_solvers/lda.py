@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute.scoring import Linear
-from fastmlsp._solvers.gaussians import linear_scores, shaped, within_classes
+from fastmlsp._solvers.gaussians import shaped, tied_scores, within_classes
 from fastmlsp._solvers.pca import peak_signs
 from fastmlsp._solvers.rank import correlations
 from fastmlsp._summaries.moments import ClassMoments
@@ -46,7 +46,7 @@ class Discriminants:
             moments,
             covariance if settings.within_class else shaped(covariance, 1.0, "full", 1.0, live),
         )
-        self.scorer = linear_scores(moments, within, log_priors)
+        self.scorer = tied_scores(moments, within, log_priors)
 
         basis = within.matrix if settings.within_class else np.eye(len(live))
         spread = (

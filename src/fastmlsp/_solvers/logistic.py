@@ -29,7 +29,7 @@ from fastmlsp._summaries.moments import ClassMoments
 _TOLERANCE = 1e-17
 _MOST_JOINT_PARAMETERS = 4000
 _CENTRE_ROWS = 255
-_WILD = 1e3
+_WILD, _FARTHEST = 1e3, 1e11  # In usual distances from the median.
 _VALUES_AT_ONCE = 1 << 20
 _LAPACK_FROM = 500
 _SAMPLE_ROWS = 1 << 13
@@ -181,10 +181,52 @@ def _sample(read: Reading, stride: int) -> CodedRows:
 
 def _typical(rows: NDArray[Any]) -> tuple[Floats, Floats]:
     """Each column's median, and the median distance from it of the values that differ."""
-    some = np.sort(rows[:: len(rows) // _CENTRE_ROWS + 1].astype(np.float64), axis=0)
+    some = np.sort(rows.astype(np.float64), axis=0)
     distances = np.sort(np.abs(some - (centre := some[len(some) // 2])), axis=0)
-    middles = np.minimum((len(some) + (distances == 0).sum(axis=0)) // 2, len(some) - 1)
+    middles = np.minimum((len(some) - 1 + (distances == 0).sum(axis=0)) // 2, len(some) - 1)
     return centre, np.take_along_axis(distances, middles[None], axis=0)[0]
+
+
+def _drawn_in(centre: Floats, limits: Floats, part: CodedRows) -> CodedRows:
+    """Move rows straight towards the centre until they are within the limits."""
+    offsets = part.rows - centre
+    excess = (np.abs(offsets) / limits).max(axis=1, keepdims=True)
+    return part._replace(
+        rows=np.where(excess > 1, centre + offsets / np.maximum(excess, 1), part.rows)
+    )
+
+
+def _minimum(
+    objective: _Objective,
+    priors: Floats,
+    some: CodedRows,
+    spreads: Floats,
+    is_few: bool,
+    most_steps: int,
+) -> Minimum:
+    """In data units. `some` is a sample of the rows, and `is_few` says whether it is a small share."""
+    scales, centre = objective.scales, objective.mean[0]
+    point = np.zeros((len(priors), len(scales)))
+    point[:, -1] = np.log(priors)
+    point = np.diff(point, axis=0) if len(priors) == 2 else _balanced(point)
+
+    # A sample brings the parameters close, and gives a Hessian that is good enough. It also gets
+    # past wild values, whose curvature would hide that of all other rows.
+    solver, start, is_wild = None, None, (scales[:-1] > _WILD * spreads) & (spreads > 0)
+    if is_wild.any():
+        distances = np.abs(some.rows[:, is_wild] - centre[is_wild])
+        some = some.subset((distances <= _WILD * spreads[is_wild]).all(axis=1))
+    if len(some.rows) and (is_few or is_wild.any()):
+        assert some.weights is not None
+        few = replace(
+            objective, read=lambda f, _: f(some), weight=some.weights.sum(), rows=len(some.rows)
+        )
+        near = minimise(few, point, None, 1e-4, 25).point
+        if (reached := objective(near))[0] < -priors @ np.log(priors):
+            point, start = near, reached
+            solver = replace(few, C=objective.C * objective.weight / few.weight).solver(near, 0)
+    found = minimise(objective, point, solver, _TOLERANCE, most_steps, start)
+    return found._replace(point=found.point / scales)
 
 
 def solve(
@@ -194,32 +236,28 @@ def solve(
     (weight,), _, ((squares,),) = summary.pooled().groups
     scales = np.append(np.where(squares > 0, np.sqrt(squares / weight), 1.0), 1.0)
     priors = summary.groups.weight / weight
-    point = np.zeros((len(priors), len(scales)))
-    point[:, -1] = np.log(priors)
-    point = np.diff(point, axis=0) if len(priors) == 2 else _balanced(point)
-
-    wanted = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_PARAMETER * point.size, summary.rows // 16)
+    parameters = len(scales) * (1 if len(priors) == 2 else len(priors))
+    wanted = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_PARAMETER * parameters, summary.rows // 16)
     stride = summary.rows // min(wanted, max(_SAMPLE_ROWS, _MOST_SAMPLE_VALUES // len(scales)))
     some = _sample(read, max(stride, 1))
     # One wild value moves the mean so far that the other rows would lose their digits beside it.
-    centre, spreads = _typical(some.rows)
+    centre, spreads = _typical(some.rows[:: len(some.rows) // _CENTRE_ROWS + 1])
+    is_sparse = ((spreads == 0) | (spreads > scales[:-1])) & (squares > 0)
+    centre[is_sparse], spreads[is_sparse] = _typical(some.rows[:, is_sparse])
     mean = np.array([centre, 0 * centre])
     objective = _Objective(read, weight, summary.rows, len(priors), mean, scales, C)
+    found = _minimum(objective, priors, some, spreads, stride > 2, most_steps)
 
-    # A sample brings the parameters close, and gives a Hessian that is good enough. It also gets
-    # past wild values, whose curvature would hide that of all other rows.
-    solver, start, is_wild = None, None, (scales[:-1] > _WILD * spreads) & (spreads > 0)
-    if is_wild.any():
-        distances = np.abs(some.rows[:, is_wild] - centre[is_wild])
-        some = some.subset((distances <= _WILD * spreads[is_wild]).all(axis=1))
-    if len(some.rows) and (stride > 2 or is_wild.any()):
-        assert some.weights is not None
-        few = replace(
-            objective, read=lambda f, _: f(some), weight=some.weights.sum(), rows=len(some.rows)
+    limits = np.where(spreads > 0, _FARTHEST * spreads, math.inf)
+    if (scales[:-1] > limits).any():
+        # A fill value only forbids some slopes, and Newton's steps stall at that wall. Drawn in, it
+        # forbids the same ones, but leaves room to turn.
+        inward = functools.partial(_drawn_in, centre, limits)
+        milder = replace(
+            objective,
+            read=lambda function, add: read(lambda part: function(inward(part)), add),
+            scales=np.minimum(scales, np.append(limits, 1.0)),
         )
-        near = minimise(few, point, None, 1e-4, 25).point
-        if (reached := objective(near))[0] < -priors @ np.log(priors):
-            point, start = near, reached
-            solver = replace(few, C=C * weight / few.weight).solver(near, 0)
-    found = minimise(objective, point, solver, _TOLERANCE, most_steps, start)
-    return centre, found._replace(point=found.point / scales)
+        other = _minimum(milder, priors, inward(some), spreads, stride > 2, most_steps)
+        found = min(found, other, key=lambda x: objective(x.point * scales)[0])
+    return centre, found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -15,7 +16,8 @@ Solver = Callable[[Floats], Floats]
 
 _REMEMBERED_STEPS = 30
 _ROUNDING = 1e-14  # Of the function's value.
-_MOST_HALVINGS = 40
+_MOST_HALVINGS, _MOST_BISECTIONS = 40, 10
+_FLAT_ENOUGH = 0.5  # Of the slope at the start of a step.
 
 
 class Objective(Protocol):
@@ -46,6 +48,33 @@ def _direction(gradient: Floats, solve: Solver, history: deque[tuple[Floats, Flo
     return direction
 
 
+def _search(
+    objective: Objective, point: Floats, value: float, direction: Floats, gain: float, tries: int
+) -> tuple[float, float, Floats] | None:
+    """A length that lowers the value, with the value and gradient there."""
+    length = too_long = 1.0
+    for _ in range(tries):
+        new_value, gradient = objective(point + length * direction)
+        if (rise := new_value - value) <= _ROUNDING * value - 1e-4 * length * gain:
+            break
+        # To the least of a parabola, within limits. NaN takes the first.
+        too_long = length
+        length *= min(0.5, max(0.01, length * gain / (2 * (rise + length * gain))))
+    else:
+        return None
+    # A row that the Hessian takes for settled makes a wall. Go up to it, or the next Hessian will
+    # not see it either.
+    for _ in range(_MOST_BISECTIONS if length < 1 else 0):
+        if np.sum(gradient * direction) > -_FLAT_ENOUGH * gain:
+            break
+        trial = objective(point + (middle := math.sqrt(length * too_long)) * direction)
+        if trial[0] < new_value:
+            length, (new_value, gradient) = middle, trial
+        else:
+            too_long = middle
+    return length, new_value, gradient
+
+
 def minimise(
     objective: Objective, point: Floats, solve: Solver | None, tolerance: float, most_steps: int,
     start: tuple[float, Floats] | None = None,
@@ -69,18 +98,13 @@ def minimise(
         if gain * (1.0 if last_gain == np.inf else min(1.0, gain / last_gain)) <= tolerance * value:
             return Minimum(point + direction, steps, True)
         slow_steps, last_gain = slow_steps + (gain > last_gain / 10), gain
-        length = 1.0
-        for _ in range(_MOST_HALVINGS if is_fresh else 3):
-            new_value, new_gradient = objective(point + length * direction)
-            if (rise := new_value - value) <= _ROUNDING * value - 1e-4 * length * gain:
-                break
-            # To the least of a parabola, within limits. NaN takes the first.
-            length *= min(0.5, max(0.01, length * gain / (2 * (rise + length * gain))))
-        else:
+        tries = _MOST_HALVINGS if is_fresh else 3
+        if (found := _search(objective, point, value, direction, gain, tries)) is None:
             if is_fresh:
                 return Minimum(point, steps, gain <= _ROUNDING * value)
             solve = None
             continue
+        length, new_value, new_gradient = found
         if np.sum(direction * (new_gradient - gradient)) > 0:
             history.append((length * direction, new_gradient - gradient))
         point, value, gradient = point + length * direction, new_value, new_gradient

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from fastmlsp._checks import Floats
 from fastmlsp._compute.bandwidth_matrix import Bandwidth, powers_of_two
 from fastmlsp._compute.copying import copy_rows
+from fastmlsp._compute.distinct import REMOTE, are_near
 from fastmlsp._compute.extents import plain_quantiles
 from fastmlsp._compute.scatter import moments
 from fastmlsp._solvers.rank import rounding_variances
 from fastmlsp._solvers.walls import Walls
 
-_REMOTE = 1e13
 _SURVEYED_ROWS = 255
 
 
@@ -63,21 +63,14 @@ def check_varies(sample: WeightedSample) -> None:
         raise NoSpreadError(f"column {sample.label(int(constant.argmax()))} of X is constant")
 
 
-def _fences(points: Floats, ranges: float) -> Floats:
-    """So many interquartile ranges beyond the quartiles of each column's distinct values."""
-    distinct = map(np.unique, points.T)
-    low, high = np.array([x[[len(x) // 4, -1 - len(x) // 4]] for x in distinct]).T
-    with np.errstate(over="ignore"):
-        return np.array([low - ranges * (high - low), high + ranges * (high - low)])
-
-
 def without_remote_rows(sample: WeightedSample) -> WeightedSample:
     """Leave out rows such as fill values, beside which the spread of the rest is lost in rounding."""
-    low, high = _fences(sample.points[:: len(sample.points) // _SURVEYED_ROWS + 1], _REMOTE / 1e3)
-    if (low <= sample.extent[0]).all() and (sample.extent[1] <= high).all():
+    some = np.sort(sample.points[:: len(sample.points) // _SURVEYED_ROWS + 1], axis=0)
+    if are_near(
+        sample.extent, some[len(some) // 4 : len(some) - len(some) // 4], REMOTE / 1e3
+    ).all():
         return sample
-    low, high = _fences(sample.points, _REMOTE)
-    near = ((low <= sample.points) & (sample.points <= high)).all(axis=1)
+    near = are_near(sample.points, sample.points)
     size = sample.size * float(np.average(near, weights=sample.weights))
     return sample if near.all() or size <= 1 else replace(sample.subset(near), size=size)
 
@@ -119,16 +112,6 @@ def covariance(sample: WeightedSample) -> Bandwidth:
             f"the samples of X do not span its {sample.columns} columns "
             "(a column is constant or a linear function of the others, to rounding)"
         ) from None
-
-
-def distinct_rows(rows: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
-    """Each once, with its total weight; sorted, so that the order of the rows does not matter."""
-    order = np.argsort(rows[:, 0])
-    if (np.diff(rows[order, 0]) == 0).any():
-        order = np.lexsort(rows.T[::-1])
-    rows, weights = rows[order], np.ones(len(rows)) if weights is None else weights[order]
-    firsts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(axis=1)))
-    return rows[firsts], np.add.reduceat(weights, firsts)
 
 
 def quantiles(values: Floats, weights: Floats | None, size: float, shares: Any) -> Floats:

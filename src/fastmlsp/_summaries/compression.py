@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute.cells import CellSet
+from fastmlsp._compute.distinct import are_near, distinct_rows
 from fastmlsp._compute.lattice import Lattice, Weighted, cell_bytes, cell_keys
 from fastmlsp._compute.views import pick
 
@@ -64,14 +66,20 @@ class _Census:
         size = int(crowded.sum()) * self._cell_charge + loose * self.point_bytes
         return _Plan(exponents, cells.keys[:, crowded], loose, size)
 
-    def spreads(self) -> Floats:
-        """A scale for each axis that outliers do not move and that is never zero."""
+    @functools.cached_property
+    def usual(self) -> Floats:
+        """Some of the points and the cells' centres, without fill values."""
         points = self.points[:: len(self.points) // 4096 + 1]
         if self.lattice is not None and len(self.lattice):
             centres = self.lattice.subset(slice(0, None, len(self.lattice) // 4096 + 1)).centres()
             points = np.vstack([points, centres])
-        low, high = np.quantile(points / 2, [0.1, 0.9], axis=0)
-        return np.where(high > low, high - low, np.abs(points).max(axis=0) * 2.0**-30 + 1e-290)
+        near = are_near(points, points)
+        return points[near] if near.any() else points
+
+    def spreads(self) -> Floats:
+        """A scale for each axis that outliers do not move and that is never zero."""
+        low, high = np.quantile(self.usual / 2, [0.1, 0.9], axis=0)
+        return np.where(high > low, high - low, np.abs(self.usual).max(axis=0) * 2.0**-30 + 1e-290)
 
 
 def _coarser(exponents: Indices, scales: Floats) -> Indices:
@@ -84,7 +92,7 @@ def _coarser(exponents: Indices, scales: Floats) -> Indices:
 def _finest_start(census: _Census, scales: Floats, budget: float) -> Indices:
     """A lattice just too fine for the budget, or as fine as floats are. Cells never split later."""
     axes = len(scales)
-    typical = np.quantile(np.abs(census.points[:: len(census.points) // 4096 + 1]), 0.99, axis=0)
+    typical = np.quantile(np.abs(census.usual), 0.99, axis=0)
     finest = np.maximum(np.frexp(np.maximum(typical, scales))[1] - 52, _EXPONENTS[0])
     exponents = np.floor(np.log2(scales) - np.log2(budget / cell_bytes(axes)) / axes).astype(int)
     exponents = np.clip(exponents, finest, _EXPONENTS[1])
@@ -98,10 +106,15 @@ def _choose(census: _Census, budget: float, bandwidths: Floats | None) -> _Plan:
         budget *= 0.7  # A thin census flatters the cells, and a second round would double the peak.
     scales = census.spreads() if bandwidths is None else bandwidths
     start = census.lattice.exponents if census.lattice else _finest_start(census, scales, budget)
-    plan = census.plan(start)
+    plan, varies = census.plan(start), census.usual.min(axis=0) < census.usual.max(axis=0)
+    # Cells so wide that they reach remote rows would make one point of all the others.
+    widest = np.where(varies, np.log2(np.ptp(census.usual / 2, axis=0) + 1e-290) + 10, np.inf)
     while plan.size > budget:
-        if plan.exponents.max() >= _EXPONENTS[1]:
-            raise ValueError("max_memory is too small to hold any summary of the samples.")
+        if plan.exponents.max() >= _EXPONENTS[1] or (plan.exponents > widest).any():
+            raise ValueError(
+                "max_memory is too small to hold any summary of the samples. Raise it, or drop rows "
+                "that have fill values far from the rest."
+            )
         plan = census.plan(_coarser(plan.exponents, scales))
     # Loose points slow every later compression, so spare resolution is better spent on fewer.
     while plan.loose > max(_MOST_LOOSE, budget / 48):
@@ -111,6 +124,22 @@ def _choose(census: _Census, budget: float, bandwidths: Floats | None) -> _Plan:
             break
         plan = coarser
     return plan
+
+
+def with_fills_merged(batches: Batches, extent: Floats) -> Batches:
+    """No cell reaches a fill value, so its copies become one point of their total weight."""
+    usual = np.concatenate([x[:: len(x) * len(batches) // 4096 + 1] for x, _ in batches])
+    if not len(usual) or are_near(extent, usual).all():
+        return batches
+    kept, fills, shares = [], [], []
+    for points, weights in batches:
+        near = are_near(points, usual)
+        kept.append((points[near], None if weights is None else weights[near]))
+        fills.append(points[~near])
+        shares.append(np.ones(len(fills[-1])) if weights is None else weights[~near])
+    if not len(remote := np.concatenate(fills)):
+        return batches
+    return [*kept, distinct_rows(remote, np.concatenate(shares))]
 
 
 def compress(

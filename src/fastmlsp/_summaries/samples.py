@@ -14,7 +14,7 @@ from fastmlsp._checks import Floats, Indices, checked_array, input_epsilon
 from fastmlsp._compute.copying import copy_rows
 from fastmlsp._compute.extents import joined_extent
 from fastmlsp._compute.lattice import Lattice
-from fastmlsp._summaries.compression import compress
+from fastmlsp._summaries.compression import compress, with_fills_merged
 
 _SMALL_BATCH_BYTES = 1 << 20
 
@@ -111,7 +111,9 @@ class Samples:
 
     def compressed(self, max_memory: int, bandwidths: Floats | None) -> Samples:
         pairs = [(batch.points, batch.weights) for batch in self.batches]
-        lattice, pairs = compress(pairs, self.lattice, max_memory, bandwidths)
+        lattice, pairs = compress(
+            with_fills_merged(pairs, self.extent), self.lattice, max_memory, bandwidths
+        )
         return replace(
             self,
             batches=tuple(Batch.of(*pair) for pair in pairs),
