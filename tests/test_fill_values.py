@@ -51,7 +51,7 @@ def test_a_default_grid_leaves_out_any_number_of_fill_values(rng):
     assert np.trapezoid(density, axis) == pytest.approx(3 / 8, 1e-3)
 
 
-@pytest.mark.parametrize("fill", [1e20, FILL])
+@pytest.mark.parametrize("fill", [2147483647, 1e20, FILL])
 @pytest.mark.parametrize("share", [0.005, 0.05, 0.6])
 def test_a_compressed_stream_keeps_the_rows_beside_its_fill_values(rng, share, fill):
     x = np.where(rng.random(200_000) < share, fill, rng.normal(size=200_000))
@@ -63,7 +63,7 @@ def test_a_compressed_stream_keeps_the_rows_beside_its_fill_values(rng, share, f
     assert (
         np.abs(logs - KernelDensity(model.bandwidth_, rtol=0).fit(x).logpdf(queries)) <= errors
     ).all()
-    assert errors.max() < 1e-4
+    assert errors[:3].max() < 1e-5
 
 
 def test_a_stream_refuses_fill_values_that_it_cannot_hold(rng):

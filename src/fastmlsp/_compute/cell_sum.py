@@ -33,6 +33,7 @@ from fastmlsp._kernels.profiles import Gaussian
 _LEBESGUE = 2.29  # Σ |weights| of one point's nodes, per axis, at most.
 _MOMENT_ROUNDING = 1e-12  # Of a cell's mass: long sums, then the solve for node weights.
 _ENVELOPE_TOLERANCE = 0.01
+_NEAR_NODES = 64.0  # In bandwidths. Rounding farther ones is within the allowance for |log p|.
 _NODES_PER_GROUP = 1 << 19
 _MOST_GRID_BYTES = 1 << 27
 
@@ -87,8 +88,7 @@ class CellSum:
         self.lattice, self._unit, self._bandwidth = lattice, unit, bandwidth
         self._shape = CellShape(lattice.widths, bandwidth)
         self._masses = lattice.masses / unit
-        # Nodes are placed relative to the data, or an offset would round them.
-        self._origin = lattice.keys[:, self._masses.argmax()] * lattice.widths
+        self._origin = lattice.middle()
         self._centres = lattice.centres(self._origin)
         self._tolerance = tolerance
         self._node_tolerance = max(tolerance / (40 * self._shape.lebesgue), LEAST_TOLERANCE)
@@ -140,15 +140,18 @@ class CellSum:
         certain = envelope - 2 * (_ENVELOPE_TOLERANCE + 1e-12 * np.abs(envelope)) - log_mass
         least = log_mass + certain * (1 + excess) / (1 - narrow) - shape.log_upper(narrow)
         most = envelope + shape.log_upper(excess)
-        rounding = _MOMENT_ROUNDING + shape.lebesgue * (self._summing + self._misplacement)
-        error = np.logaddexp(envelope + shape.log_remainder(excess), most + math.log(rounding))
+        rounding = _MOMENT_ROUNDING + shape.lebesgue * (self._summing + self._misplacement(queries))
+        error = np.logaddexp(envelope + shape.log_remainder(excess), most + np.log(rounding))
         return np.array([least, most, error])
 
     @functools.cached_property
-    def _misplacement(self) -> float:
-        """What rounding the coordinates of nodes can do to a term."""
-        farthest = np.abs(self._bandwidth.whiten(self._centres)).max()
-        return float(farthest) * 2.0**-48
+    def _farthest(self) -> float:
+        return float(np.abs(self._bandwidth.whiten(self._centres)).max())
+
+    def _misplacement(self, queries: Floats) -> Floats:
+        """What rounding the coordinates of nodes can do to a term that matters at each query."""
+        own = np.abs(self._bandwidth.whiten(queries).T).max(axis=0)
+        return np.fmin(own + _NEAR_NODES, self._farthest) * 2.0**-48
 
     def _by_pairs(self, queries: Floats, unit: Floats, floor: Floats) -> Floats:
         """The nodes' sum over exp(unit), off by the node tolerance of exp(floor) and of Σ |w| k."""

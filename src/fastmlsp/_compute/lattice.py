@@ -87,6 +87,10 @@ class Lattice:
     def centres(self, origin: Floats | float = 0.0) -> Floats:
         return np.ascontiguousarray((self.keys.T * self.widths - origin) + self.widths / 2)
 
+    def middle(self) -> Floats:
+        """A corner amid the cells, from which to measure nodes that an offset would round."""
+        return np.partition(self.keys, len(self) // 2, axis=1)[:, len(self) // 2] * self.widths
+
     def subset(self, cells: Any) -> Lattice:
         return Lattice(self.exponents, self.keys[:, cells], self.moments[cells])
 

@@ -58,8 +58,7 @@ class CompressedSmoother:
         self._unit = float(max(lattice.masses.max(), weights.max(initial=0.0)))
         self._cells = CellSum(lattice, self._unit, bandwidth, 0.0)
 
-        # Nodes are placed relative to the data, or an offset would round them.
-        self._origin = lattice.keys[:, lattice.masses.argmax()] * lattice.widths
+        self._origin = lattice.middle()
         nodes, signed = lattice.nodes(self._origin)
         masses = np.repeat(lattice.masses / lattice.moments.shape[1], lattice.moments.shape[1])
         targets = []
