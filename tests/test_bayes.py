@@ -171,3 +171,10 @@ def test_all_classes_share_one_kind_of_weight():
     X, y = load_iris(return_X_y=True)
     weights, model = np.where(y == 0, 0.5, 2), BayesClassifier(KernelDensity("scott"))
     np.testing.assert_allclose(*(model.fit(X, y, weights * x).predict_proba(X) for x in (1, 1.1)))
+
+
+def test_named_posteriors_must_be_in_the_order_of_the_classes():
+    table = pd.DataFrame([[0.9, 0.1]], columns=["b", "a"])
+    assert decide(table, classes=["b", "a"]).action == ["b"]
+    with pytest.raises(ValueError, match="order"):
+        decide(table, classes=["a", "b"])

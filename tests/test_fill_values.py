@@ -1,5 +1,6 @@
 """Fill values, far classes and separate clusters must not spoil what the other rows say."""
 
+import dask.array
 import numpy as np
 import pytest
 
@@ -11,6 +12,7 @@ from fastmlsp import (
     LogisticRegression,
     Moments,
 )
+from fastmlsp._compute.distinct import fill_limits
 from reference import kde
 from tests.helpers import assert_logs_close
 
@@ -84,6 +86,12 @@ def test_masked_labels_are_missing(classes, make, kind):
         make().fit(X, labels)
     model = make(nan_policy="omit").fit(X, labels)
     assert (model.n_omitted_, len(model.classes_)) == (40, 3)
+    assert type(model.classes_) is np.ndarray
+    assert model.classes_.dtype == labels.dtype
+    if make is not LogisticRegression:
+        pairs = zip(np.split(X[::-1], 9), np.split(labels[::-1], 9), strict=True)
+        assert make(nan_policy="omit").fit(pairs).n_omitted_ == 40
+    assert make(nan_policy="omit").fit(dask.array.from_array(X, (500, 3)), labels).n_omitted_ == 40
 
 
 def test_other_marks_of_missing_values(classes):
@@ -97,9 +105,11 @@ def test_other_marks_of_missing_values(classes):
         Moments().fit(np.array([np.datetime64("NaT", "D"), 1.0], object))
 
 
-@pytest.mark.parametrize("case", ["sessions", "fills", "indicator", "row"])
+@pytest.mark.parametrize("case", ["sessions", "fills", "indicator", "row", "year or zero"])
 def test_the_automatic_smoother_finds_the_curve(rng, case):
-    X = np.c_[rng.uniform(0, 10, 2000), rng.random(2000) < 0.1][:, : 1 + (case == "indicator")]
+    X = np.c_[rng.uniform(0, 10, 2000), rng.random(2000) < 0.1][
+        :, : 1 + (case in ("indicator", "year or zero"))
+    ]
     curve = np.sin(X[:, 0]) + 2 * X[:, 1:].sum(axis=1)
     y = curve + rng.normal(size=2000) / 10
     match case:
@@ -109,6 +119,8 @@ def test_the_automatic_smoother_finds_the_curve(rng, case):
             X[:600] = -9999
         case "indicator":
             X[0, 1] = 9999
+        case "year or zero":
+            X[:, 1] = np.where(X[:, 1], 0, rng.integers(2015, 2025, 2000))
         case "row":
             X[0] = y[0] = -9999
     predicted = KernelRegression(degree=int(case == "row")).fit(X, y).predict(X)
@@ -149,3 +161,29 @@ def test_logistic_regression_gets_past_a_fill_value(rng, classes, case, fill):
         return np.sum(model.coef_**2) / 2 - logs.sum()
 
     assert objective(fill) == pytest.approx(objective(1e9), 1e-6)
+
+
+NO_FILLS = {
+    "levels an ulp apart": lambda rng, n: rng.choice([0.3, 0.1 + 0.2, 1.0], n),
+    "p-values": lambda rng, n: np.where(
+        rng.random(n) < 0.8, 10 ** -rng.uniform(10, 100, n), rng.random(n)
+    ),
+    "residue": lambda rng, n: np.where(rng.random(n) < 0.8, 1e-16, 1) * rng.normal(5, 1, n),
+    "an indicator with residue": lambda rng, n: rng.choice([0, 0.1 + 0.2 - 0.3, 1], n),
+    "heavy tails": lambda rng, n: rng.lognormal(0, 8, n),
+    "zeros and one size": lambda rng, n: rng.choice([0, 1e30], n),
+}
+
+
+@pytest.mark.parametrize("data", NO_FILLS)
+def test_ordinary_values_are_not_taken_for_fill_values(rng, data):
+    x = NO_FILLS[data](rng, 200_000)
+    assert np.isinf(fill_limits(x[:, None])).all()
+    if x.max() < 100:
+        model = KernelDensity(0.02, max_memory=1 << 20).fit(iter(np.split(x, 10)))
+        assert_logs_close(model.logpdf(x[:20]), KernelDensity(0.02).fit(x).logpdf(x[:20]), 1e-5)
+
+
+def test_a_forgotten_fill_value_leaves_no_trace(rng):
+    x = np.append(FILL, rng.normal(size=3000) * 1e-6)
+    np.testing.assert_allclose(*(Moments(halflife=5).fit(z).covariance() for z in (x, x[1:])))

@@ -155,6 +155,8 @@ def finite_rows(rows: NDArray[Any]) -> NDArray[np.bool_]:
 
 def missing_labels(labels: NDArray[Any]) -> NDArray[np.bool_]:
     """For each row of y, whether something is missing."""
+    if isinstance(labels, np.ma.MaskedArray):
+        return np.ma.getmaskarray(labels) | missing_labels(labels.data)
     if labels.dtype.kind in "fmM":
         return ~np.isfinite(labels).all(axis=tuple(range(1, labels.ndim)))
     if labels.dtype.kind != "O":

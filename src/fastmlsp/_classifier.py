@@ -23,10 +23,7 @@ from fastmlsp._summaries.moments import ClassMoments
 
 
 def as_labels(y: Any) -> NDArray[Any]:
-    labels = np.asarray(y)
-    if np.ma.is_masked(y):
-        missing = np.array(np.nan if labels.dtype.kind in "fiub" else None)
-        labels = np.where(y.mask, missing, labels)
+    labels = y if np.ma.is_masked(y) else np.asarray(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=2)

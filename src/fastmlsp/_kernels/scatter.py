@@ -26,7 +26,7 @@ from fastmlsp._kernels.tile import full, mul_add
 TILE_ROWS = 8 if REGISTERS == 32 else 4
 SPARE_LINES = 4  # A register may run past the last line in use.
 _GUESS_ROWS = 16
-_ATTEMPTS = 3
+_ATTEMPTS = 6  # Each gains 16 digits, and a fill value of no weight can be 60 off.
 _TRANSPOSED_ROWS = 128
 _ROWS_AHEAD = 32
 

@@ -16,7 +16,7 @@ from fastmlsp._solvers.spread import (
     check_varies,
     covariance,
     deviations,
-    without_remote_rows,
+    without_fills,
 )
 
 _FENCE = 4.0  # Interquartile ranges beyond the quartiles: six deviations of a normal.
@@ -63,7 +63,7 @@ def _covariance_of_inliers(sample: WeightedSample, low: Floats, high: Floats) ->
 
 
 def auto(sample: WeightedSample) -> Bandwidth:
-    sample = without_remote_rows(sample)
+    sample = without_fills(sample)
     check_varies(sample)
     columns = [column_of(sample, k) for k in range(sample.columns)]
     if sample.columns == 1:

@@ -21,7 +21,7 @@ from fastmlsp._solvers.spread import (
     WeightedSample,
     covariance,
     quantiles,
-    without_remote_rows,
+    without_fills,
 )
 
 
@@ -42,7 +42,7 @@ def _nrd0(sample: WeightedSample) -> Bandwidth:
 
 
 def _sj(sample: WeightedSample) -> Bandwidth:
-    sample, widths = without_remote_rows(sample), []
+    sample, widths = without_fills(sample), []
     for k, deviation in enumerate(covariance(sample).widths):
         values = sample.points[:, k]
         column = Column(Roughness(values, sample.weights, sample.size, sample.extent[:, k]))
@@ -52,7 +52,7 @@ def _sj(sample: WeightedSample) -> Bandwidth:
 
 
 def _isj(sample: WeightedSample) -> Bandwidth:
-    sample = without_remote_rows(sample)
+    sample = without_fills(sample)
     rules = [PlugIn(column_of(sample, k), x) for k, x in enumerate(covariance(sample).widths)]
     return Bandwidth(np.array([rule.improved(or_simpler=False) for rule in rules]))
 

@@ -21,7 +21,7 @@ _MOST_SEPARATE_COLUMNS = 20
 _RTOL = 1e-5
 _RUN = 16
 _LONELY = 4  # In halves of a gap, for each length that the values occupy.
-_LEAST_ROWS = 16
+_MOST_LONELY = 0.05  # A larger share of the rows is part of the curve.
 
 
 def _occupied_length(values: Floats) -> float:
@@ -35,10 +35,11 @@ def _have_company(points: Floats) -> NDArray[np.bool_]:
     """A row with a value far from all others says nothing of the bandwidth, but its error is large."""
     near = np.ones(len(points), np.bool_)
     for column in points.T:
-        values, places = np.unique(column, return_inverse=True)
+        values, places, rows = np.unique(column, return_inverse=True, return_counts=True)
         gaps = np.pad(np.diff(values / 2), 1, constant_values=math.inf)
-        near &= (np.minimum(gaps[:-1], gaps[1:]) / _LONELY <= _occupied_length(values))[places]
-    return near if near.sum() >= _LEAST_ROWS else np.ones_like(near)
+        is_close = np.minimum(gaps[:-1], gaps[1:]) / _LONELY <= _occupied_length(values)
+        near &= (is_close | (rows > 1))[places]
+    return near if near.mean() >= 1 - _MOST_LONELY else np.ones_like(near)
 
 
 def cross_validated(
@@ -54,12 +55,7 @@ def cross_validated(
         chosen = np.sort(np.random.default_rng(0).choice(distinct, most, replace=False))
         rows, weights, replicated = rows[chosen], weights[chosen], replicated[chosen]
     kept = _have_company(rows[:, :columns])
-    rows, weights, replicated, distinct = (
-        rows[kept],
-        weights[kept],
-        replicated[kept],
-        distinct * kept.mean(),
-    )
+    rows, weights, replicated = rows[kept], weights[kept], replicated[kept]
     count, shares = len(rows), weights / weights.max()
     weights = np.append(np.where(replicated, 1.0, weights), weights[replicated] - 1)
     rows, extent = copy_rows(np.vstack([rows, rows[replicated]]))
@@ -95,4 +91,4 @@ def cross_validated(
     if 1 < columns <= _MOST_SEPARATE_COLUMNS:
         for direction in [*np.eye(columns)[halves > 0], together]:
             doublings = moved(doublings, direction)
-    return Bandwidth(start * np.exp2(doublings) * (count / distinct) ** (1 / (columns + 4)))
+    return Bandwidth(start * np.exp2(doublings) * (len(kept) / distinct) ** (1 / (columns + 4)))

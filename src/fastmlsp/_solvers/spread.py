@@ -13,13 +13,11 @@ from numpy.typing import NDArray
 from fastmlsp._checks import Floats
 from fastmlsp._compute.bandwidth_matrix import Bandwidth, powers_of_two
 from fastmlsp._compute.copying import copy_rows
-from fastmlsp._compute.distinct import REMOTE, are_near
+from fastmlsp._compute.distinct import are_usual, fill_limits, may_have_fills
 from fastmlsp._compute.extents import plain_quantiles
 from fastmlsp._compute.scatter import moments
 from fastmlsp._solvers.rank import rounding_variances
 from fastmlsp._solvers.walls import Walls
-
-_SURVEYED_ROWS = 255
 
 
 class NoSpreadError(ValueError):
@@ -63,14 +61,11 @@ def check_varies(sample: WeightedSample) -> None:
         raise NoSpreadError(f"column {sample.label(int(constant.argmax()))} of X is constant")
 
 
-def without_remote_rows(sample: WeightedSample) -> WeightedSample:
-    """Leave out rows such as fill values, beside which the spread of the rest is lost in rounding."""
-    some = np.sort(sample.points[:: len(sample.points) // _SURVEYED_ROWS + 1], axis=0)
-    if are_near(
-        sample.extent, some[len(some) // 4 : len(some) - len(some) // 4], REMOTE / 1e3
-    ).all():
+def without_fills(sample: WeightedSample) -> WeightedSample:
+    """Leave out rows with fill values, beside which the spread of the rest is lost in rounding."""
+    if not may_have_fills(sample.points, sample.extent):
         return sample
-    near = are_near(sample.points, sample.points)
+    near = are_usual(sample.points, fill_limits(sample.points))
     size = sample.size * float(np.average(near, weights=sample.weights))
     return sample if near.all() or size <= 1 else replace(sample.subset(near), size=size)
 

@@ -17,7 +17,8 @@ def _form(chunk: Chunk) -> Any:
     """What chunks must share to be joined; None for one that is not worth it."""
     if type(chunk.rows) is not np.ndarray or chunk.rows.size > _SMALL_VALUES or chunk.place.within:
         return None
-    if chunk.y is not None and chunk.y.dtype.hasobject:  # Their types may differ between chunks.
+    # The types of objects may differ between chunks, and a copy would lose a mask.
+    if chunk.y is not None and (chunk.y.dtype.hasobject or np.ma.is_masked(chunk.y)):
         return None
     arrays = (chunk.rows, chunk.y, chunk.weights)
     return chunk.y_names, [None if x is None else (x.dtype, x.shape[1:]) for x in arrays]

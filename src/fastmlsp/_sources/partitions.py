@@ -53,7 +53,7 @@ def _alongside(values: Any, lengths: list[float], argument: str) -> list[Any]:
             )
         import dask.array
 
-        values = dask.array.from_array(np.asarray(values), chunks=-1)
+        values = dask.array.from_array(np.asanyarray(values), chunks=-1)
     if is_known and hasattr(type(values), "chunks") and not math.isnan(values.shape[0]):
         if len(values) != rows:
             raise ValueError(f"{argument} has {len(values)} rows, but X has {rows}.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute.cells import CellSet
-from fastmlsp._compute.distinct import are_near, distinct_rows
+from fastmlsp._compute.distinct import are_usual, distinct_rows, fill_limits
 from fastmlsp._compute.lattice import Lattice, Weighted, cell_bytes, cell_keys
 from fastmlsp._compute.views import pick
 
@@ -22,6 +22,7 @@ _MOST_SURVEYED = 1 << 20
 _MOST_CELLS = 1 << 19  # Per 256 MB. On a line more would fit, but they only slow the stream.
 _MOST_LOOSE = 1 << 22
 _PLENTY_OF_CELLS = 1 << 17
+_OVERVIEW_ROWS = 1 << 12
 _EXPONENTS = (-1000, 1000)
 
 
@@ -67,14 +68,24 @@ class _Census:
         return _Plan(exponents, cells.keys[:, crowded], loose, size)
 
     @functools.cached_property
+    def _overview(self) -> Floats:
+        points = self.points[:: len(self.points) // _OVERVIEW_ROWS + 1]
+        if self.lattice is None or not len(self.lattice):
+            return points
+        some = self.lattice.subset(slice(0, None, len(self.lattice) // _OVERVIEW_ROWS + 1))
+        return np.vstack([points, some.centres()])
+
+    @functools.cached_property
     def usual(self) -> Floats:
-        """Some of the points and the cells' centres, without fill values."""
-        points = self.points[:: len(self.points) // 4096 + 1]
-        if self.lattice is not None and len(self.lattice):
-            centres = self.lattice.subset(slice(0, None, len(self.lattice) // 4096 + 1)).centres()
-            points = np.vstack([points, centres])
-        near = are_near(points, points)
-        return points[near] if near.any() else points
+        """Some of the points and of the cells' centres, without fill values."""
+        near = are_usual(self._overview, fill_limits(self._overview))
+        return self._overview[near] if near.any() else self._overview
+
+    def widest_exponents(self) -> Floats:
+        """Cells that reached a fill value would make one point of all the other rows."""
+        halves = np.ptp(self.usual / 2, axis=0)
+        is_filled = np.isfinite(fill_limits(self._overview)) & (halves > 0)
+        return np.log2(np.where(is_filled, halves, np.inf)) + 10
 
     def spreads(self) -> Floats:
         """A scale for each axis that outliers do not move and that is never zero."""
@@ -106,9 +117,9 @@ def _choose(census: _Census, budget: float, bandwidths: Floats | None) -> _Plan:
         budget *= 0.7  # A thin census flatters the cells, and a second round would double the peak.
     scales = census.spreads() if bandwidths is None else bandwidths
     start = census.lattice.exponents if census.lattice else _finest_start(census, scales, budget)
-    plan, varies = census.plan(start), census.usual.min(axis=0) < census.usual.max(axis=0)
-    # Cells so wide that they reach remote rows would make one point of all the others.
-    widest = np.where(varies, np.log2(np.ptp(census.usual / 2, axis=0) + 1e-290) + 10, np.inf)
+    plan, widest = census.plan(start), census.widest_exponents()
+    if bandwidths is not None:
+        widest = np.maximum(widest, np.log2(bandwidths) + 10)
     while plan.size > budget:
         if plan.exponents.max() >= _EXPONENTS[1] or (plan.exponents > widest).any():
             raise ValueError(
@@ -128,12 +139,12 @@ def _choose(census: _Census, budget: float, bandwidths: Floats | None) -> _Plan:
 
 def with_fills_merged(batches: Batches, extent: Floats) -> Batches:
     """No cell reaches a fill value, so its copies become one point of their total weight."""
-    usual = np.concatenate([x[:: len(x) * len(batches) // 4096 + 1] for x, _ in batches])
-    if not len(usual) or are_near(extent, usual).all():
+    some = [x[:: len(x) * len(batches) // _OVERVIEW_ROWS + 1] for x, _ in batches]
+    if np.isinf(limits := fill_limits(np.vstack([*some, extent]))).all():
         return batches
     kept, fills, shares = [], [], []
     for points, weights in batches:
-        near = are_near(points, usual)
+        near = are_usual(points, limits)
         kept.append((points[near], None if weights is None else weights[near]))
         fills.append(points[~near])
         shares.append(np.ones(len(fills[-1])) if weights is None else weights[~near])

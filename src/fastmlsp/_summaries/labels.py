@@ -16,7 +16,9 @@ _SURVEYED = 1 << 10
 
 def encode(labels: NDArray[Any]) -> tuple[NDArray[Any], Labels]:
     """Sorted labels, of which some may not occur, and each row's place among them."""
-    labels = to_host(labels)
+    if np.ma.is_masked(labels):
+        raise NonFiniteError
+    labels = np.asarray(to_host(labels))
     if labels.dtype.kind in "iub" and len(labels):
         low, high = map(int, extremes(labels))
         if high - low < _DENSE_SPAN and high < 2**62:

@@ -20,7 +20,13 @@ class Decision(NamedTuple):
     rejected: NDArray[np.bool_]
 
 
-def _as_posteriors(posteriors: Any) -> NDArray[Any]:
+def _as_posteriors(posteriors: Any, classes: Any) -> NDArray[Any]:
+    if classes is not None and hasattr(posteriors, "columns"):
+        names, labels = list(map(str, posteriors.columns)), list(map(str, classes))
+        if names != labels and sorted(names) == sorted(labels):
+            raise ValueError(
+                f"posteriors has the columns {names}, but classes has the order {labels}."
+            )
     shares = as_numbers(posteriors, "posteriors")
     if shares.ndim not in (1, 2) or not shares.shape[-1]:
         raise ValueError(
@@ -61,7 +67,7 @@ def decide(
     reject_cost : float, optional
         Rows whose least risk is above this are rejected.
     """
-    shares = _as_posteriors(posteriors)
+    shares = _as_posteriors(posteriors, classes)
     count = shares.shape[-1]
     actions = list(range(count)) if classes is None else np.asarray(classes).tolist()
     if len(actions) != count:
@@ -92,7 +98,7 @@ def adjust_priors(posteriors: Any, old: Any, new: Any, classes: Any = None) -> F
 
     Shares that are given by label need `classes`, the labels of the columns of `posteriors`.
     """
-    shares = _as_posteriors(posteriors)
+    shares = _as_posteriors(posteriors, classes)
     labels = range(shares.shape[-1]) if classes is None else classes
     before, after = (as_priors(x, labels, name) for x, name in [(old, "old"), (new, "new")])
     if (after[before == 0] > 0).any():
