@@ -99,9 +99,8 @@ class Cloud:
             return extent_of(panels.reshape(len(panels), -1))
 
         spans = pool.spans(self.size, _VALUES_PER_TASK // (2 * self.columns))
-        least, most = functools.reduce(joined_extent, pool.run(of_span, spans)).reshape(
-            2, -1, PANEL
-        )
+        by_lane = functools.reduce(joined_extent, pool.run(of_span, spans))
+        least, most = by_lane.reshape(2, self.columns, PANEL)
         return np.array([least.min(axis=1), most.max(axis=1)]) / self.profile.scale
 
     def amplification(self) -> float:

@@ -26,15 +26,10 @@ def _without_outliers(
     mixture: Mixture, axis: int, low: float, high: float, room: float
 ) -> tuple[float, float]:
     """The extent of the bulk, and of as much of the rest as fits into `room`."""
-    values, weights, width = (
-        mixture.points[:, axis],
-        mixture.weights,
-        mixture.bandwidth.widths[axis],
-    )
-    if (
-        not is_resolved(np.array([low, high]), width).all()
-        and (usual := is_resolved(values, width)).any()
-    ):
+    values, weights = mixture.points[:, axis], mixture.weights
+    width = mixture.bandwidth.widths[axis]
+    has_fills = not is_resolved(np.array([low, high]), width).all()
+    if has_fills and (usual := is_resolved(values, width)).any():
         values, weights = values[usual], None if weights is None else weights[usual]
     if weights is None:
         surveyed = np.sort(values[:: len(values) // _SURVEYED_ROWS + 1])

@@ -242,6 +242,7 @@ def solve(
     some = _sample(read, max(stride, 1))
     # One wild value moves the mean so far that the other rows would lose their digits beside it.
     centre, spreads = _typical(some.rows[:: len(some.rows) // _CENTRE_ROWS + 1])
+    # So few rows say little of a column that is mostly one value.
     is_sparse = ((spreads == 0) | (spreads > scales[:-1])) & (squares > 0)
     centre[is_sparse], spreads[is_sparse] = _typical(some.rows[:, is_sparse])
     mean = np.array([centre, 0 * centre])
