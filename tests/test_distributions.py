@@ -1,5 +1,6 @@
 """Distribution functions and draws of many values, which go in blocks and through tables."""
 
+import mpmath
 import numpy as np
 import pytest
 from scipy import stats
@@ -12,17 +13,49 @@ MANY = 100_003
 ODD = [np.nan, -np.inf, np.inf, -1.0, -0.0, 0.5, 1e300]
 
 
-@pytest.mark.parametrize("rate", [0.02, 7, 3e3, 1e11])
+@pytest.mark.parametrize("rate", [0, 0.02, 7, 3e3, 9e4])
 def test_poisson_agrees_with_scipy(rng, rate):
     model = Poisson().fit(rng.poisson(rate, 2000))
-    count = MANY if rate < 1e6 else 300
-    expected, x = stats.poisson(model.rate_[0]), rng.poisson(rate, count) + rng.random(count) - 0.5
+    expected, x = stats.poisson(model.rate_[0]), rng.poisson(rate, MANY) + rng.random(MANY) - 0.5
     for values in (x, np.r_[x, ODD]):
         np.testing.assert_allclose(model.cdf(values), expected.cdf(values), 1e-14)
         np.testing.assert_allclose(model.sf(values), expected.sf(values), 1e-14)
-    if rate < 1e6:
-        q = np.r_[rng.random(3000), 0, 1, np.nan, 1e-300, expected.cdf(np.floor(rate))]
-        np.testing.assert_array_equal(model.quantile(q), np.maximum(expected.ppf(q), 0))
+    most = np.inf if rate else 0
+    q = np.r_[rng.random(3000), 0, np.nan, 1e-300, expected.cdf(np.floor(rate))]
+    np.testing.assert_array_equal(model.quantile(q), np.clip(expected.ppf(q), 0, most))
+    assert model.quantile(1) == most
+
+
+def poisson_tail(count, rate, *, upper):
+    """The integral of the gamma density on one side of the rate."""
+    with mpmath.workdps(40):
+        count, rate, side = mpmath.mpf(count), mpmath.mpf(rate), -1 if upper else 1
+        step = side * rate / (abs(count - rate) + mpmath.sqrt(rate))
+        at_rate = mpmath.exp(count * mpmath.log(rate) - rate - mpmath.loggamma(count + 1))
+        fall = mpmath.quad(
+            lambda u: mpmath.exp(count * mpmath.log1p(u * step / rate) - u * step), [0, 8, 60]
+        )
+        return float(at_rate * fall * abs(step))
+
+
+@pytest.mark.parametrize("rate", [1.001e5, 1e8, 1e11, 1e15])
+def test_poisson_tails_hold_at_large_rates(rate):
+    model = Poisson().fit([rate])
+    for z in (0, 1, 4.6, 9, 35):
+        low, high = np.floor(rate + np.array([-z, z]) * rate**0.5)
+        assert model.cdf(low) == pytest.approx(poisson_tail(low, rate, upper=False), 1e-12, 0)
+        assert model.sf(high) == pytest.approx(poisson_tail(high, rate, upper=True), 1e-12, 0)
+    np.testing.assert_array_equal(model.cdf(ODD), [np.nan, 0, 1, 0, 0, 0, 1])
+    np.testing.assert_array_equal(model.sf(ODD), [np.nan, 1, 0, 1, 1, 1, 0])
+
+
+@pytest.mark.parametrize("rate", [1e-9, 0.3, 40, 2e3, 1e6, 1e11, 1e15])
+def test_a_poisson_quantile_is_the_least_count_that_reaches_its_share(rng, rate):
+    model = Poisson(alpha=rate).fit([0])
+    q = np.r_[rng.random(300), np.logspace(-300, -1, 40), 1 - np.logspace(-16, -1, 40)]
+    for shares in (q, q[::5]):
+        counts = model.quantile(shares)
+        assert (model.cdf(counts - 1) < shares).all() and (shares <= model.cdf(counts)).all()
 
 
 def test_poisson_masses_agree_with_scipy(rng):

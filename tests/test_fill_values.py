@@ -13,7 +13,7 @@ from fastmlsp import (
     Moments,
 )
 from fastmlsp._compute.distinct import fill_limits
-from reference import kde
+from reference import kde, regression
 from tests.helpers import assert_logs_close
 
 FILL = 9.96921e36
@@ -187,3 +187,16 @@ def test_ordinary_values_are_not_taken_for_fill_values(rng, data):
 def test_a_forgotten_fill_value_leaves_no_trace(rng):
     x = np.append(FILL, rng.normal(size=3000) * 1e-6)
     np.testing.assert_allclose(*(Moments(halflife=5).fit(z).covariance() for z in (x, x[1:])))
+
+
+@pytest.mark.parametrize("rows", [500, 30_000])
+@pytest.mark.parametrize("degree", [0, 1])
+@pytest.mark.parametrize("wild", [FILL, -1e14])
+def test_a_wild_target_does_not_round_distant_predictions(rng, rows, degree, wild):
+    X = rng.uniform(0, 10, (rows, 1))
+    y = np.sin(X) + 5
+    X[0], y[0] = 10, wild
+    queries = rng.uniform(0, 5, (rows, 1))
+    found = KernelRegression(bandwidth=0.1, degree=degree).fit(X, y).predict(queries)
+    expected = regression.kernel_regression(X, y, queries[:50], 0.1, degree)
+    np.testing.assert_allclose(found[:50], expected, 1e-5)

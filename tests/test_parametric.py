@@ -96,4 +96,4 @@ def test_poisson_keeps_its_digits_at_large_rates(rate):
             float(k * mpmath.log(rate) - rate - mpmath.loggamma(mpmath.mpf(k) + 1))
             for k in x.tolist()
         ]
-    np.testing.assert_allclose(Poisson().fit([rate]).logpdf(x), exact, rtol=1e-9)
+    np.testing.assert_allclose(Poisson().fit([rate]).logpdf(x), exact, rtol=1e-13)

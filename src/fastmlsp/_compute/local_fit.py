@@ -51,7 +51,7 @@ class Lines(NamedTuple):
         return cls(heights, doubts)
 
     def errors(self, relative: float, stray: Floats, reach: float, rounding: Floats) -> Floats:
-        """Bounds on the heights of values within ±1/2.
+        """Bounds on the heights of values whose range is 1.
 
         Each weight is off by `relative` of itself, and all within `reach` together by a further
         share `stray` of the sum. A covariance is off by `rounding`. NaN where the line is singular.
@@ -86,7 +86,7 @@ def centred(means: Floats, width: int, spread: int) -> Floats:
 
 
 class LocalFit(KernelSum):
-    """Local constants or lines through a cloud's values, which lie within ±1/2, to `rtol`.
+    """Local constants or lines through a cloud's values, which span 1 and include 0, to `rtol`.
 
     For lines, the values start with the points' own coordinates, in units in which no sample that
     matters is farther from a query than `reach`. With `rtol=None` all pairs are summed.

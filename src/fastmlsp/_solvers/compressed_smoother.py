@@ -63,9 +63,9 @@ class CompressedSmoother:
         masses = np.repeat(lattice.masses / lattice.moments.shape[1], lattice.moments.shape[1])
         targets = []
         for k, moments in enumerate(cells.moments):
-            middle, unit = scales.target(k)
+            origin, unit = scales.target(k)
             sums = replace(lattice, moments=moments).nodes(self._origin)[1]
-            targets.append((sums + (cells.origin[k] - middle) * signed) / unit / masses)
+            targets.append((sums + (cells.origin[k] - origin) * signed) / unit / masses)
         places = scales.places(nodes, self._origin)
         values = np.vstack([scales.values(batch.points), np.column_stack([places, *targets])])
         shares = np.append(np.ones(len(weights)), signed / masses)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special, stats
+from scipy import special
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute import pool
@@ -19,11 +19,10 @@ from fastmlsp._compute.scoring import Linear, Scorer, from_scores, mark_non_fini
 from fastmlsp._compute.views import as_floats
 from fastmlsp._kernels.extent import are_counts
 from fastmlsp._kernels.scoring import SCORES
+from fastmlsp._solvers import poisson
 from fastmlsp._summaries.moments import ClassMoments
 
 _VALUES_PER_TASK = 1 << 18
-_LARGE_COUNT = 500
-_FEW_SHARES = 100
 
 
 def check_domain(rows: NDArray[Any], family: str, label: Callable[[int], str]) -> None:
@@ -47,17 +46,6 @@ def check_domain(rows: NDArray[Any], family: str, label: Callable[[int], str]) -
             )
 
     pool.run(check, pool.spans(len(rows), _VALUES_PER_TASK // rows.shape[1]))
-
-
-def _large_poisson(rows: NDArray[Any], rates: Floats) -> Floats:
-    """Log-masses in which the large terms of x log(rate) - rate - log(x!) cancel beforehand."""
-    x = rows.astype(np.float64)
-    with np.errstate(all="ignore"):
-        plain = special.xlogy(x, rates) - rates - special.gammaln(x + 1)
-        stirling = np.log(2 * math.pi * x) / 2 + (1 - 1 / (30 * x * x)) / (12 * x)
-        ratio = np.where(x > rates / 2, np.log1p((x - rates) / rates), np.log(x / rates))
-        logs = np.where(x > _LARGE_COUNT, (x - rates) - x * ratio - stirling, plain)
-    return np.where(np.isinf(x), -math.inf, logs).sum(axis=1)
 
 
 class _Scores(Scorer):
@@ -131,10 +119,10 @@ class Discrete:
 
     def logpdf(self, queries: NDArray[Any]) -> Floats:
         self.check(queries)
-        if self.means.max() > _LARGE_COUNT:
+        if self.means.max() > poisson.LARGE_COUNT:
             spans = pool.spans(len(queries), _VALUES_PER_TASK // queries.shape[1]) or [(0, 0)]
             blocks = [queries[start:stop] for start, stop in spans]
-            return np.concatenate(pool.run(lambda x: _large_poisson(x, self.means[0]), blocks))
+            return np.concatenate(pool.run(lambda x: poisson.log_masses(x, self.means[0]), blocks))
         scores, suspects = self._log_masses(queries)
         mark_non_finite(scores, queries, suspects)
         return scores[:, 0]
@@ -145,26 +133,15 @@ class Discrete:
             rng.random(shape) < means if self.family == "Bernoulli" else rng.poisson(means, shape)
         )
 
-    @functools.cached_property
-    def _distribution(self) -> Any:
-        return (stats.bernoulli if self.family == "Bernoulli" else stats.poisson)(self.means[0])
-
     def tail(self, x: NDArray[Any], *, upper: bool) -> Floats:
-        function = self._distribution.sf if upper else self._distribution.cdf
-        return mapped(lambda block: tabulated(function, np.floor(block)), x)
+        mean = float(self.means[0, 0])
+        if self.family == "Poisson":
+            return mapped(lambda block: poisson.tail(np.floor(block), mean, upper=upper), x)
+        steps = [1.0, mean, 0.0] if upper else [0.0, 1 - mean, 1.0]
+        return mapped(lambda block: np.interp(np.floor(block), [-1, 0, 1], steps), x)
 
     def quantile(self, shares: Floats) -> Floats:
-        values = mapped(self._least_counts, shares)
-        return np.clip(values, 0.0, math.inf if self.means.any() else 0.0)
-
-    def _least_counts(self, shares: Floats) -> Floats:
-        """SciPy solves an equation for each share, where many can look in one table."""
-        solve, inner = self._distribution.ppf, (shares > 0) & (shares < 1)
-        if inner.sum() <= _FEW_SHARES:
-            return solve(shares)
-        low, high = solve([shares[inner].min(), shares[inner].max()])
-        if not high - low < len(shares):
-            return solve(shares)
-        counts = low + np.searchsorted(self._distribution.cdf(np.arange(low, high)), shares)
-        counts[~inner] = solve(shares[~inner])
-        return counts
+        mean = float(self.means[0, 0])
+        if self.family == "Poisson":
+            return mapped(lambda block: poisson.quantile(block, mean), shares)
+        return np.where(np.isnan(shares), math.nan, shares > 1 - mean)

@@ -40,10 +40,9 @@ class Scales:
         widths = np.minimum(bandwidth.widths, halves[:columns] / 2)
         self._units = np.where(halves > 0, np.append(widths, 2 * halves[columns:]), 1.0)
         # Subtracting a middle that an outlier has dragged far away would round the other rows.
-        self._origin, own = self._middle.copy(), slice(columns)
-        harmless = np.clip(0.0, extent[0, own], extent[1, own])
-        is_far = np.abs(self._middle[own] - harmless) / _NEAR > self._units[own]
-        self._origin[own] = np.where(is_far, harmless, self._middle[own])
+        self._origin, own = np.clip(0.0, *extent), slice(columns)
+        is_far = np.abs(self._middle[own] - self._origin[own]) / _NEAR > self._units[own]
+        self._origin[own] = np.where(is_far, self._origin[own], self._middle[own])
         farthest = np.minimum(REACH * bandwidth.widths, 2 * halves[:columns])
         self.reach = float(np.linalg.norm(farthest / self._units[:columns]))
 
@@ -59,12 +58,12 @@ class Scales:
         return _in_units(queries[:, used] - own, self._units[used])
 
     def target(self, k: int) -> tuple[float, float]:
-        """Its middle and its unit."""
-        return self._middle[self.columns + k], self._units[self.columns + k]
+        """Its origin and its unit."""
+        return self._origin[self.columns + k], self._units[self.columns + k]
 
     def outward(self, heights: Floats) -> Floats:
         heights *= self._units[self.columns :]
-        heights += self._middle[self.columns :]
+        heights += self._origin[self.columns :]
         return heights
 
     def drawn_in(self, queries: NDArray[Any], extent: Floats) -> NDArray[Any]:

@@ -73,7 +73,8 @@ def cross_validated(
         smoother = Smoother(rows, weights, Scales(extent, bandwidth, degree), bandwidth, _RTOL)
         assert smoother.cloud.values is not None
         # A wild line at one lonely row must not decide for all.
-        heights = np.clip(smoother.heights(points, np.arange(count)), -0.5, 0.5)
+        lowest, highest = smoother.scales.values(extent)[:, columns * degree :]
+        heights = np.clip(smoother.heights(points, np.arange(count)), lowest, highest)
         errors = heights - smoother.cloud.values[:count, columns * degree :]
         return float(np.log(np.average(errors**2, axis=0, weights=shares) + _RTOL**2).mean())
 
