@@ -210,3 +210,25 @@ def test_threads_do_not_change_a_grid(rng, kernel, shape):
         with fastmlsp.config(threads=threads):
             grids.append(KernelDensity(0.2, kernel).fit(X).grid().density)
     np.testing.assert_array_equal(*grids)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov", "exponential"])
+@pytest.mark.parametrize("size", [2, 301, (2, 3), (41, 30), (6, 5, 4)])
+def test_grids_that_end_on_bounds_count_each_image_once(rng, kernel, size):
+    d = np.size(size)
+    X, weights = rng.random((25, d)) ** 3, rng.random(25)
+    for bounds, ends in [((0, 1), (0, 1)), ((0, None), (0, 2)), ((-0.01, 1), (0.5, 1))]:
+        for h in (0.013, 0.11, random_bandwidth(rng, d, 0.07)):
+            model = KernelDensity(h, kernel, bounds=bounds).fit(X, None, weights)
+            axes, density = model.grid(size, ends)
+            logs = reference.reflected_logpdf(
+                X, points_of(axes), h, [bounds] * d, kernel, weights, tiles=2
+            )
+            np.testing.assert_allclose(density.ravel(), np.exp(logs), model.rtol, 1e-309)
+
+
+@pytest.mark.parametrize("d", [1, 2])
+def test_bounded_grids_hold_in_the_tails(rng, answered, d):
+    X = rng.exponential(size=(20_000, d))
+    assert_grid_holds(X, None, None, every=7, bandwidth=0.06, bounds=(0, None))
+    assert answered[Mesh] or answered[PatchSum]

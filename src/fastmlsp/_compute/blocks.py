@@ -28,6 +28,7 @@ RELATIVE_SHARE = 0.75
 _SURVEYED_ROWS = 1 << 15
 _BYTES_PER_QUERY = 1600  # A block pays off once it has a query for so many of its bytes.
 _LEAST_HITS = 4  # Fewer, in a sample of the rows, are too often chance.
+_BESIDE_FROM = 3
 _MOST_BYTES = 1 << 29
 _CORE_SHARE = 1 / 2048
 
@@ -96,8 +97,8 @@ def with_neighbours(keys: Indices) -> Indices:
 class Blocks:
     """Blocks that answer queries, numbered first, and the halo whose samples reach them.
 
-    `core` marks crowded blocks in the midst of active ones: queries that the grid cannot answer
-    are far from those.
+    `crowded` marks the first of them, which hold the samples. `core` has the crowded ones in the
+    midst of those: queries that the grid cannot answer are far from it.
     """
 
     def __init__(self, active: Indices, crowded: NDArray[np.bool_] | None = None) -> None:
@@ -107,7 +108,8 @@ class Blocks:
         self.neighbours = around.numbers.reshape(3 ** len(active), self.active)
         self.core = np.zeros(len(self.set), np.bool_)
         if crowded is not None:
-            self.core[: self.active] = crowded & (self.neighbours < self.active).all(axis=0)
+            count = len(crowded)
+            self.core[:count] = crowded & (self.neighbours[:, :count] < count).all(axis=0)
 
     def __len__(self) -> int:
         return len(self.set)
@@ -141,7 +143,10 @@ def survey(cloud: Cloud, geometry: Geometry, queries: float) -> tuple[Blocks, fl
     while True:
         busy = hits >= math.floor(least)
         if busy.sum() <= most_blocks:
-            blocks = Blocks(occupied.keys[:, busy], hits[busy] >= _CORE_SHARE * len(some))
+            # Beside a sharp edge of the data, a query off the grid would have many samples to sum.
+            beside = with_neighbours(occupied.keys[:, hits >= _BESIDE_FROM**geometry.axes * least])
+            active = CellSet(np.hstack([occupied.keys[:, busy], beside])).keys
+            blocks = Blocks(active, hits[busy] >= _CORE_SHARE * len(some))
             if len(blocks) <= most_blocks:
                 return blocks, float(hits[busy].sum()) / len(some)
         least *= 1.5

@@ -39,9 +39,15 @@ def convolved(mesh: Mesh, queries: Floats, extras: Extras, pair_tolerance: float
     """The log-sums at queries that are points of the mesh's grid."""
     cloud, raster, sums = mesh.cloud, mesh.raster, mesh.sums()
     is_faint, logs = (sums < mesh.least).reshape(-1), raster.logs_of(sums)
-    if len(faint := np.flatnonzero(raster.at_queries(is_faint))):
+    faint = np.flatnonzero(raster.at_queries(is_faint))
+    if extras.floor is not None:
+        is_excused = extras.floor[faint] > math.log(mesh.least)
+        logs[faint] = np.fmax(logs[faint], -math.inf)  # The mesh's error can make a sum negative.
+        faint = faint[~is_excused]
+    if len(faint):
         some = pick(queries, faint)
-        every = some if len(queries) == sums.size else points_of(raster.axes)[is_faint]
+        points = queries if len(queries) == sums.size else points_of(raster.axes)
+        every = pick(points, np.flatnonzero(is_faint))
         fall = math.log(cloud.total / (mesh.least * pair_tolerance / 10))
         rim = cloud.subset(rows_near(cloud, raster, mesh.extent, every, fall))
         logs[faint] = PairSum(rim, pair_tolerance * 0.8).log_sums(some, extras.of(faint))

@@ -26,6 +26,8 @@ from fastmlsp._kernels.profiles import Gaussian
 
 Rim = tuple[Indices, PairSum]
 
+_USELESS_FLOOR = -100.0  # Too low to make any sum sure.
+
 
 class KernelSum:
     """log Σ over a cloud, off by at most `tolerance` plus rounding at every query."""
@@ -110,8 +112,7 @@ class KernelSum:
     ) -> None:
         """Write the sums to `out`, with NaN for those that the grid cannot certify."""
         allowed = self._allowed
-        # The floor of a grid is too low to make any sum sure.
-        if extras.skip is None and (extras.floor is None or extras.raster is not None):
+        if extras.skip is None and (extras.floor is None or extras.floor.max() < _USELESS_FLOOR):
             transform.evaluate_within(queries, max(allowed - transform.relative, 1e-200), out)
             return
         cloud = self.cloud

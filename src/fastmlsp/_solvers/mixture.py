@@ -19,13 +19,15 @@ from fastmlsp._compute.extents import extent_of
 from fastmlsp._compute.kernel_sum import KernelSum
 from fastmlsp._compute.ladder import Ladder
 from fastmlsp._compute.pairwise import NO_EXTRAS, Extras
-from fastmlsp._compute.raster import Raster
+from fastmlsp._compute.raster import Raster, points_of
 from fastmlsp._compute.views import as_block, pick
 from fastmlsp._kernels.profiles import PROFILES
 from fastmlsp._solvers import radial
+from fastmlsp._solvers.unfolding import Unfolding
 from fastmlsp._solvers.walls import Walls
 
 KERNELS = tuple(PROFILES)
+_UNFOLDED_SHARE = 0.05  # Of the tolerance, for the floors of a point and its nearest images.
 
 
 def rounding_of(logs: Floats) -> Floats:
@@ -74,7 +76,22 @@ class Mixture:
         """At its `points`. The tolerance is a share of at least the log-density `floor`."""
         floors = np.broadcast_to(floor - self._log_scale, len(points))
         extras = Extras(floor=floors, raster=Raster.whole(axes))
-        return self._log_sums(points, extras, self._log_scale)
+        walls, widths = self.walls, self.bandwidth.widths
+        if walls is None or walls.outside(points[[0, -1]]).any():
+            return self._log_sums(points, extras, self._log_scale)
+        if len(axes) > 1 and not PROFILES[self.kernel].is_compact:
+            # Tails are dear, so first learn how little of them the images need.
+            expected = floors = np.maximum(self._sums.log_sums(points, extras), floors)
+        else:
+            with np.errstate(all="ignore"):
+                shares = np.minimum(widths / np.ptp(self.extent(), axis=0), 1.0)
+                expected = np.full(len(points), np.log(self.total * shares.prod()))
+        unfolding = Unfolding(axes, walls, self._reach(expected), widths)
+        floors = unfolding.unfold(floors + math.log(_UNFOLDED_SHARE / 3 ** len(axes)))
+        longer = Extras(floor=floors, raster=Raster.whole(unfolding.axes))
+        sums = unfolding.fold(self._sums.log_sums(points_of(unfolding.axes), longer))
+        self._add_images(points, extras, sums, unfolding.box)
+        return sums + self._log_scale
 
     def logpdf_and_error(self, queries: NDArray[Any]) -> tuple[Floats, Floats]:
         """The error leaves out rounding."""
@@ -86,28 +103,42 @@ class Mixture:
         if self.walls is None:
             return self._sums.log_sums(queries, extras, offset)
         queries = to_host(queries)
-        logs, inside = (
-            np.full(len(queries), -math.inf),
-            np.flatnonzero(~self.walls.outside(queries)),
-        )
-        queries, extras = as_block(queries[inside]), extras.of(inside)
+        inside = np.flatnonzero(~self.walls.outside(queries))
+        logs = np.full(len(queries), -math.inf)
+        queries, extras = as_block(pick(queries, inside)), extras.of(inside)
         sums = self._sums.log_sums(queries, extras)
-        known = sums.copy() if extras.floor is None else np.maximum(sums, extras.floor)
-        for rows, images, floor in self._images(queries, known):
-            more = self._sums.log_sums(images, Extras(extras.of(rows).skip, floor))
-            sums[rows] = np.logaddexp(sums[rows], more)
+        self._add_images(queries, extras, sums)
         logs[inside] = sums + offset
         return logs
 
-    def _images(self, queries: Floats, logs: Floats) -> Iterator[tuple[Indices, Floats, Floats]]:
+    def _add_images(
+        self, queries: Floats, extras: Extras, sums: Floats, summed: Walls | None = None
+    ) -> None:
+        known = sums.copy() if extras.floor is None else np.maximum(sums, extras.floor)
+        for rows, images, floor in self._images(queries, known, summed):
+            skip = None if extras.skip is None else extras.skip[rows]
+            sums[rows] = np.logaddexp(sums[rows], self._sums.log_sums(images, Extras(skip, floor)))
+
+    def _reach(self, logs: Floats) -> Floats:
+        """In bandwidths from the data, the distance within which images matter beside those sums."""
+        assert self.walls is not None
+        walled, lengths = np.isfinite(self.walls).any(axis=0), self.walls.high - self.walls.low
+        crowding = np.log(3 + 60 * self.bandwidth.widths / lengths)[walled].sum()
+        fall = math.log(self.total * 100 / max(self.tolerance, 1e-13)) + crowding - logs
+        return radial.reach(self.kernel, fall)
+
+    def _images(
+        self, queries: Floats, logs: Floats, summed: Walls | None = None
+    ) -> Iterator[tuple[Indices, Floats, Floats]]:
         """The images that matter beside the queries' own `logs`, and a floor for each one's error."""
         assert self.walls is not None
         widths, upright = self.bandwidth.widths, self.bandwidth.factor is None
-        walled = np.isfinite(self.walls).any(axis=0)
-        crowding = np.log(3 + 60 * widths / (self.walls.high - self.walls.low))[walled].sum()
-        fall = math.log(self.total * 100 / max(self.tolerance, 1e-13)) + crowding - logs
-        reach = np.where(np.isfinite(queries).all(axis=1), radial.reach(self.kernel, fall), 0.0)
-        found = self.walls.images(queries, reach, self.extent(), widths, upright=upright)
+        reach = self._reach(logs)
+        for column in queries.T:
+            reach[~np.isfinite(column)] = 0.0
+        found = self.walls.images(
+            queries, reach, self.extent(), widths, upright=upright, summed=summed
+        )
         for count, (rows, images) in enumerate(found, 1):
             yield rows, images, logs[rows] - math.log(count * (count + 1))
 

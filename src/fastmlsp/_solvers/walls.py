@@ -11,8 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmlsp._checks import Floats, Indices, as_numbers
+from fastmlsp._compute.pairwise import REMOTE
+from fastmlsp._compute.views import pick
 
 _MOST_REFLECTIONS = 20_000
+
+
+def mirrored(x: Floats, wall: float) -> Floats:
+    return wall - (x - wall)
 
 
 class Walls(NamedTuple):
@@ -73,10 +79,10 @@ class Walls(NamedTuple):
         length = self.high[axis] - self.low[axis]
         if not math.isfinite(wall):
             return
-        yield (mirrored := wall - (x - wall))
+        yield (image := mirrored(x, wall))
         for count in range(2, _MOST_REFLECTIONS if length < math.inf else 0, 2):
             yield x + side * count * length
-            yield mirrored + side * count * length
+            yield image + side * count * length
         if length < math.inf:
             raise ValueError(
                 f"A query needs over {_MOST_REFLECTIONS} reflections in the bounds of column {axis}: "
@@ -84,28 +90,41 @@ class Walls(NamedTuple):
             )
 
     def images(
-        self, queries: Floats, reach: Floats, extent: Floats, widths: Floats, *, upright: bool
-    ) -> Iterator[tuple[Indices, Floats]]:
-        """Yield rows and their mirror images, if within `reach` bandwidths of the data's extent."""
-        combine = np.hypot if upright else np.maximum
+        self, queries: Floats, reach: Floats, extent: Floats, widths: Floats,
+        *, upright: bool, summed: Walls | None = None,
+    ) -> Iterator[tuple[Indices, Floats]]:  # fmt: skip
+        """Yield rows and their mirror images, if within `reach` bandwidths of the data's extent.
 
-        def gaps(x: Floats, axis: int) -> Floats:
-            return (
-                np.maximum(np.maximum(extent[0, axis] - x, x - extent[1, axis]), 0) / widths[axis]
-            )
+        Images within the box `summed` are left out.
+        """
 
-        def walk(first: int, rows: Indices, points: Floats, spent: Floats) -> Iterator[Any]:
+        @np.errstate(over="ignore")
+        def gaps(x: Floats, axis: int, side: int) -> Floats:
+            """Squared, for coordinates on that side of the data."""
+            return np.square((x - extent[max(side, 0), axis]) / widths[axis])
+
+        def walk(first: int, rows: Indices, points: Floats, room: Floats) -> Iterator[Any]:
             for axis, side in itertools.product(range(first, len(widths)), (-1, 1)):
                 for x in self.reflections(points[:, axis], axis, side):
-                    distances = combine(spent, gaps(x, axis))
-                    if not len(near := np.flatnonzero(distances < reach[rows])):
+                    left = room - gaps(x, axis, side)
+                    if not len(near := np.flatnonzero(left > 0)):
                         break
-                    moved = points[near]
+                    owners, moved = rows[near], pick(points, near)
                     moved[:, axis] = x[near]
-                    yield rows[near], moved
-                    yield from walk(axis + 1, rows[near], moved, distances[near])
+                    if summed is None:
+                        yield owners, moved
+                    elif len(new := np.flatnonzero(summed.outside(moved))):
+                        yield owners[new], pick(moved, new)
+                    yield from walk(axis + 1, owners, moved, (left if upright else room)[near])
 
-        spent = np.zeros(len(queries))
+        box = summed or self
+        low, high = np.minimum(self.low, box.low), np.maximum(self.high, box.high)
+        with np.errstate(over="ignore"):
+            clearance = (np.minimum(extent[0] - low, high - extent[1]) / widths).min()
+        rows = np.flatnonzero(reach > clearance)
+        points, room = pick(queries, rows), np.square(np.minimum(reach[rows], REMOTE))
         for axis in np.flatnonzero(np.isinf(self.low) & np.isinf(self.high)).tolist():
-            spent = combine(spent, gaps(queries[:, axis], axis))
-        return walk(0, np.arange(len(queries)), queries, spent)
+            x, (first, last) = points[:, axis], extent[:, axis]
+            left = room - gaps(np.minimum(x, first), axis, -1) - gaps(np.maximum(x, last), axis, 1)
+            room = left if upright else np.where(left > 0, room, 0.0)
+        return walk(0, rows, points, room)
