@@ -111,3 +111,37 @@ def test_on_a_cluster_that_loses_a_worker(frame, tmp_path):
             local[2].transform(parts).compute(), local[2].transform(frame), atol=1e-12
         )
         assert kde.score(parts) == pytest.approx(kde.score(frame), rel=1e-12)
+
+
+REORDERINGS = {
+    "sort": lambda x: x.sort_values("g"),
+    "shuffle": lambda x: x.shuffle("g"),
+    "index": lambda x: x.set_index("g"),
+    "merge": lambda x: x.merge(dd.from_pandas(pd.DataFrame({"g": range(5)}), 3), broadcast=False),
+}
+
+
+@pytest.mark.parametrize("reordering", REORDERINGS)
+def test_columns_of_a_shuffled_frame_stay_paired(rng, frame, reordering):
+    frame = frame.assign(g=rng.integers(5, size=3000), y=2 * frame.a + frame.b)
+    parts = REORDERINGS[reordering](dd.from_pandas(frame, npartitions=6))
+    model = LeastSquares().fit(parts[["a"]], parts.y, parts.w)
+    expected = LeastSquares().fit(frame[["a"]], frame.y, frame.w)
+    np.testing.assert_allclose(model.coef_, expected.coef_)
+    assert model.score(parts, parts.y) == pytest.approx(expected.score(frame, frame.y))
+    models = [fastmlsp.Gaussian().fit(frame[["a"]] * scale) for scale in (1, 2)]
+    ours, right = (fastmlsp.compare(models, x)[1].gap_stderr for x in (parts, frame))
+    assert ours == pytest.approx(right)
+
+
+def test_columns_of_parquet_shards_stay_paired(frame, tmp_path):
+    dd.from_pandas(frame, npartitions=12).to_parquet(tmp_path)
+    parts = dd.read_parquet(tmp_path)
+    model, expected = (LeastSquares().fit(x[["a", "b"]], x.w) for x in (parts, frame))
+    np.testing.assert_allclose(model.coef_, expected.coef_)
+
+
+def test_set_output_leaves_results_lazy(frame):
+    model = PCA(1).set_output(transform="pandas").fit(rows := frame[["a", "b"]])
+    scores = model.transform(dd.from_pandas(rows, npartitions=3))
+    np.testing.assert_allclose(scores.compute(), model.transform(rows))

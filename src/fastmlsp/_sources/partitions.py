@@ -31,10 +31,11 @@ def _task(function: Callable[..., Any], name: str) -> Any:
     return dask.delayed(call, pure=False)
 
 
-def _split(X: Any) -> tuple[list[Any], list[float]]:
+def _split(X: Any, *, alone: bool) -> tuple[list[Any], list[float]]:
     """The partitions of whole rows, and their lengths, which are NaN where unknown."""
     if not hasattr(type(X), "chunks"):
-        parts = X.to_delayed()
+        # Optimised apart, two parts of one frame get their own shuffles and partitions.
+        parts = X.to_delayed(optimize_graph=alone)
         return parts, [math.nan] * len(parts)
     if X.ndim not in (1, 2):
         raise ValueError(f"X must be (n_samples, n_features), but has shape {X.shape}.")
@@ -58,7 +59,7 @@ def _alongside(values: Any, lengths: list[float], argument: str) -> list[Any]:
         if len(values) != rows:
             raise ValueError(f"{argument} has {len(values)} rows, but X has {rows}.")
         values = values.rechunk({0: tuple(lengths)})
-    if len(parts := _split(values)[0]) != len(lengths):
+    if len(parts := _split(values, alone=False)[0]) != len(lengths):
         raise ValueError(f"{argument} has {len(parts)} partitions, but X has {len(lengths)}.")
     return parts
 
@@ -76,12 +77,12 @@ def reduced(
     join: Callable[[Any, Any], Any],
 ) -> Any:  # fmt: skip
     """Join `of_part` of each partition, in order, in a tree."""
-    parts, lengths = _split(X)
+    given = {"y": y, "sample_weight": weights}
+    apart = [name for name, x in given.items() if not (x is None or np.isscalar(x) or named_by(x))]
+    parts, lengths = _split(X, alone=not apart)
     beside = [
-        [x] * len(parts)
-        if x is None or np.isscalar(x) or named_by(x)
-        else _alongside(x, lengths, name)
-        for name, x in (("y", y), ("sample_weight", weights))
+        _alongside(x, lengths, name) if name in apart else [x] * len(parts)
+        for name, x in given.items()
     ]
     starts = np.cumsum([0, *lengths]).tolist()
     summarise = _task(functools.partial(_of_partition, of_part), "summarise")
@@ -96,7 +97,8 @@ def reduced(
 
 
 def _call(name: str, arguments: Any, named: Any, model: Any, part: Any) -> Any:
-    return getattr(model, name)(part, *arguments, **named)
+    result = getattr(model, name)(part, *arguments, **named)
+    return np.asarray(result) if hasattr(result, "columns") else result  # After `set_output`.
 
 
 def mapped(model: Any, name: str, X: Any, arguments: Any, named: Any) -> Any:
@@ -109,7 +111,7 @@ def mapped(model: Any, name: str, X: Any, arguments: Any, named: Any) -> Any:
     example = call(model, np.empty((0, model.n_features_in_)) if is_array else X._meta)
     if is_array and (X.shape[1:] or (1,)) != (model.n_features_in_,):
         call(model, np.zeros((1, *X.shape[1:])))
-    parts, lengths = _split(X)
+    parts, lengths = _split(X, alone=True)
     shared = dask.delayed(copy.copy(model), traverse=False, pure=False)
     task = _task(call, name)
     results = [task(shared, part) for part in parts]
