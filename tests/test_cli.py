@@ -122,3 +122,21 @@ def test_help_imports_nothing_heavy():
         assert not {"numpy", "numba", "sklearn"} & set(sys.modules)
     """
     assert "--checkpoint" in run_python(code)
+
+
+def test_list_options_may_be_repeated(frame, run):
+    run("fit moments one.csv --columns a --columns b,n -o m.npz")
+    assert list(fastmlsp.load("m.npz").feature_names_in_) == ["a", "b", "n"]
+
+
+@pytest.mark.parametrize("setting", ["pca standardize", "lda within_class", "bayes tied"])
+def test_a_word_for_no_does_not_turn_a_setting_on(frame, run, setting):
+    model, name = setting.split()
+    line = f"fit {model} one.csv --columns a,b --target n --set {name}=FALSE -o m.npz"
+    assert f"{name} must be True or False" in run(line, 1)
+
+
+def test_merge_does_not_replace_data(frame, run):
+    run("fit moments one.csv --columns a -o m.npz")
+    assert "must end in .npz" in run("merge m.npz -o one.csv", 1)
+    assert len(pd.read_csv("one.csv")) == 100

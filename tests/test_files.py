@@ -397,3 +397,75 @@ def test_many_array_files_are_not_held_open(tmp_path, rng, monkeypatch):
     monkeypatch.setattr(logistic, "solve", counting)
     fastmlsp.LogisticRegression().fit(scan(tmp_path / "*.npy"), "2", "3")
     assert counts[1] < counts[0] + 10
+
+
+@pytest.mark.parametrize("code", [-999, "-999", -99.9])
+def test_a_missing_code_is_matched_by_value(tmp_path, code):
+    frame = pd.DataFrame({"a": [float(code), 1.5, 2.5]})
+    frame.to_csv(tmp_path / "a.csv", index=False, float_format="%.3f")
+    frame.astype("f4").to_parquet(tmp_path / "a.parquet")
+    decimals = pa.table({"a": pa.array(frame.a.astype(str)).cast(pa.decimal128(6, 2))})
+    pq.write_table(decimals, tmp_path / "b.parquet")
+    np.save(tmp_path / "a.npy", frame.astype("f4"))
+    for path in tmp_path.iterdir():
+        model = Moments(nan_policy="omit").fit(scan(path, na_values=[code]))
+        assert (model.mean_, model.n_omitted_) == (2, 1)
+
+
+@pytest.mark.parametrize("ends", [("\r\n", "\n"), ("\n", "\r\n")])
+def test_a_break_in_a_cell_may_differ_from_that_of_the_rows(write, ends):
+    text = 'a,b c,note{0}1,2.5,"x{1}y"{0}3,-4,p{0}5,70,q{0}'.format(*ends)
+    assert_moments_of(Moments().fit(scan(write(text), ["a", "b c"])), ROWS)
+
+
+def test_one_column_with_decimal_commas(write):
+    assert Moments().fit(scan(write('"x"\n1,5\n2,5\n'), decimal=",")).mean_ == 2
+
+
+@pytest.mark.parametrize("header", ["a,b\n", ""])
+def test_truth_values_are_numbers(write, header):
+    path = write(header + "True,FALSE\nFalse,FALSE\nTrue,TRUE\n")
+    assert_moments_of(Moments().fit(scan(path)), np.array([[1, 0], [0, 0], [1, 1]]))
+    model = BayesClassifier().fit(scan(path), "a" if header else "0")
+    assert model.classes_.tolist() == ["False", "True"]
+
+
+def test_a_column_that_starts_empty_has_numbers(write):
+    path = write("a,b\n" + "1,\n" * 5000 + "2,2.5\n3,0.5\n")
+    assert Moments(nan_policy="omit").fit(scan(path)).mean_.tolist() == [2.5, 1.5]
+
+
+@pytest.mark.parametrize("first", ["1.5,2.5,#DIV/0!", "1,2,?", "1.5,1.5,failed"])
+def test_a_first_row_with_a_failed_value_is_not_taken_for_names(write, first):
+    with pytest.raises(ValueError, match="could be names or data"):
+        Moments().fit(scan(write(f"{first}\n1,2,3\n4,5,7\n")))
+
+
+@pytest.mark.parametrize("first", ["id,2019,2020", "y,900.5,800.5", "#,a,b"])
+def test_names_may_be_numbers_beside_text(write, first):
+    model = Moments().fit(scan(write(f"{first}\n1,2,3\n4,5,7\n")))
+    assert list(model.feature_names_in_) == first.split(",")
+
+
+def test_text_names_columns_as_the_other_options_do(write):
+    path = write("x,Ver\n1,1.0\n2,1\n3,2.0\n4,2\n")
+    assert len(BayesClassifier().fit(scan(path, text="ver"), "ver").classes_) == 4
+    with pytest.raises(ValueError, match="no column 'version'"):
+        BayesClassifier().fit(scan(path, text="version"), "ver")
+
+
+def test_long_labels_stay_apart_beside_a_missing_one(tmp_path):
+    labels = [2**60, 2**60 + 1, None, 2**60 + 2]
+    frame = pd.DataFrame({"x": [1.0, 2, 3, 4], "y": pd.array(labels, "Int64")})
+    frame.to_parquet(path := tmp_path / "a.parquet")
+    for source in (frame, pl.read_parquet(path), scan(path)):
+        model = BayesClassifier(nan_policy="omit").fit(source, "y")
+        assert model.classes_.tolist() == [x for x in labels if x]
+
+
+def test_set_output_gives_a_frame_for_each_chunk(write):
+    source = scan(write(CLEAN))
+    model = PCA().set_output(transform="pandas").fit(source)
+    scores = pd.concat(model.transform(source))
+    assert list(scores.columns) == ["pca0", "pca1"]
+    np.testing.assert_allclose(model.inverse_transform(scores[["pca1", "pca0"]]), ROWS)

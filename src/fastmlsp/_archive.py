@@ -41,6 +41,8 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         return {"objects": _encode(list(value), arrays)}
     name = f"array{len(arrays)}"
     arrays[name] = np.asarray(value)
+    if arrays[name].dtype.hasobject:
+        raise ValueError(f"Cannot save {value!r}: labels and settings must be numbers or text.")
     return {"array": name}
 
 

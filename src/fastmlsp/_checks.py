@@ -98,6 +98,12 @@ def check_choice(value: Any, name: str, choices: Collection[str]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
+def check_flag(value: Any, name: str) -> None:
+    """Any text, even "no", would pass for true."""
+    if value not in (False, True):
+        raise ValueError(f"{name} must be True or False, got {value!r}.")
+
+
 def check_count(value: Any, name: str, least: int = 0) -> int:
     if not isinstance(value, numbers.Integral) or isinstance(value, bool) or value < least:
         raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}.")

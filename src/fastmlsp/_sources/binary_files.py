@@ -39,7 +39,7 @@ class ParquetFile:
         except (self._arrow.ArrowException, OSError) as error:
             raise ValueError(f"{self.path} cannot be read as Parquet: {error}") from error
 
-    def read(self, places: list[int], any_type: set[int], start: int) -> Iterator[Any]:
+    def read(self, places: list[int], labels: dict[int, bool], start: int) -> Iterator[Any]:
         fields = [self._fields[k] for k in places]
         with self._opened() as file:
             groups = list(range(file.num_row_groups))
@@ -74,7 +74,7 @@ class ArrayFile:
                 f"{self.path} cannot be read as an array of numbers: {error}"
             ) from error
 
-    def read(self, places: list[int], any_type: set[int], start: int) -> Iterator[Any]:
+    def read(self, places: list[int], labels: dict[int, bool], start: int) -> Iterator[Any]:
         step, is_whole = rows_per_chunk(len(self.names)), places == list(range(len(self.names)))
         for first in range(start, self._length, step):
             # A map that stayed open would keep every page that it has read.

@@ -20,6 +20,7 @@ from fastmlsp._config import setting
 from fastmlsp._sources.binary_files import ArrayFile, ParquetFile
 from fastmlsp._sources.chunks import Place
 from fastmlsp._sources.database import borrowed_database
+from fastmlsp._sources.missing_codes import without_codes
 from fastmlsp._sources.paths import files_of
 from fastmlsp._sources.tables import Table, frame_of
 from fastmlsp._sources.text_file import TextFile
@@ -109,11 +110,15 @@ class Scan:
                 places = [_place_of(name, file) for name in names]
                 if number:
                     self._check_shard(file, first, places, only=only and bool(expected))
+                text = [_place_of(x, file) for x in self.options.text if labels != ()]
                 any_type = {
-                    k for k, x in zip(places, names, strict=True) if labels is None or x in labels
+                    k: k in text
+                    for k, x in zip(places, names, strict=True)
+                    if labels is None or x in labels
                 }
                 row = start[1] if number == start[0] else 0
                 for data in file.read(places, any_type, row):
+                    data = without_codes(data, self.options)
                     if not isinstance(data, np.ndarray):
                         data = frame_of(data.rename_columns(names))
                     if len(data):
@@ -192,8 +197,8 @@ def scan(
         Lines to pass over at the start of each file.
     encoding : str
         "utf-8", "utf-16" or "latin-1".
-    na_values : list of str
-        What means a missing value, besides an empty field.
+    na_values : list of str or numbers
+        What means a missing value, besides an empty field. A number is matched by value, in any file.
     text : list of names
         Columns of labels to read as text even if they start with numbers.
     quote : str, optional

@@ -34,15 +34,12 @@ def _narwhals() -> Any:
 
 
 def _values(series: Any) -> NDArray[Any]:
-    """Missing numbers become NaN, and other missing values NaN or None."""
+    """Missing integers are masked, and other missing values become NaN or None."""
     nw, dtype = _narwhals(), series.dtype
-    is_number = dtype.is_numeric() or dtype == nw.Boolean
-    if (
-        dtype == nw.Decimal
-        or dtype == nw.Int128
-        or (is_number and not dtype.is_float() and series.null_count())
-    ):
+    if dtype == nw.Decimal or dtype == nw.Int128 or (dtype == nw.Boolean and series.null_count()):
         series = series.cast(nw.Float64)
+    elif dtype.is_integer() and series.null_count():  # As floats, long labels would run together.
+        return np.ma.array(series.fill_null(0).to_numpy(), mask=series.is_null().to_numpy())
     elif (dtype == nw.Categorical or dtype == nw.Enum) and series.null_count():
         return np.array(series.to_list(), dtype=object)
     return series.to_numpy()

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from fastmlsp._extras import require
+from fastmlsp._sources.header import is_header
 from fastmlsp._sources.stray_quotes import LineCounter, swallowed_row
 from fastmlsp._sources.tables import rows_per_chunk
 from fastmlsp._sources.text_options import TextOptions, as_number, explained
@@ -83,23 +84,24 @@ class TextFile:
         }
         return self._table(connection, "read_csv", options | changes)
 
-    def _sniff(self, connection: Any, given: str | None) -> tuple[str, list[bool]]:
-        """The delimiter, and whether each column has numbers below the first line."""
+    def _sniff(self, connection: Any, given: str | None) -> tuple[str, list[str]]:
+        """The delimiter, and the type of each column below the first line."""
         options = {
             "header": True,
             "ignore_errors": True,  # A ragged row must not sway the choice. Reading will name it.
             "buffer_size": _PEEKING["buffer_size"],
             "sample_size": _SNIFFED_ROWS,
-            "auto_type_candidates": ["DOUBLE", "VARCHAR"],
+            "auto_type_candidates": ["BOOLEAN", "DOUBLE", "VARCHAR"],
         } | ({"delim": given} if given else {})
         sniffed = self._table(connection, "sniff_csv", options).select("Delimiter, Columns")
         ((delimiter, found),) = sniffed.fetchall()
-        return delimiter, [column["type"] == "DOUBLE" for column in found]
+        return delimiter, [column["type"] for column in found]
 
     def _inspect(self, connection: Any) -> None:
         options, self._delimiter = self._options, _NO_DELIMITER
         # DuckDB would take a blank first line for the header.
-        lines = self._rows(connection, ["VARCHAR"], quote="", escape="", **_PEEKING)
+        unquoted = {"quote": "", "escape": "", "strict_mode": False}
+        lines = self._rows(connection, ["VARCHAR"], **unquoted, **_PEEKING)
         for (line,) in lines.limit(_SNIFFED_ROWS).fetchall():
             if (line or "").strip(",;|\t "):
                 break
@@ -111,10 +113,10 @@ class TextFile:
         bare = "".join(line.split(self._quote)[::2]) if self._quote else line
         others = [mark for mark in ";\t|," if mark in bare and mark != options.decimal]
         starts_with_number = as_number(re.split("[;\t|]", bare)[0], ",") is not None
-        is_decimal = self._delimiter == options.decimal and starts_with_number
+        is_decimal = self._delimiter == options.decimal and (starts_with_number or "," not in bare)
         if options.delimiter is None and (is_decimal or (len(found) == 1 and others)):
             self._delimiter, found = self._sniff(connection, (*others, ";")[0])
-        self._is_number, self._has_header = found, False
+        self._types, self._has_header = found, False
         self._as_text = ["VARCHAR"] * len(found)
         rows = self._rows(connection, self._as_text, **_PEEKING)
         cells = [(cell or "").strip() for cell in rows.limit(1).fetchall()[0]]
@@ -126,40 +128,26 @@ class TextFile:
                 )
             self.names, self.is_named = options.header, True
             return
-        self.is_named = self._is_header(cells) if options.header is None else options.header
+        self.is_named = is_header(cells, found, self.path, options)
         self.names = cells if self.is_named else list(map(str, range(len(found))))
         self._has_header, last = self.is_named, len(cells) - 1
         if not cells[last] and not rows.filter(f"c{last} IS NOT NULL").limit(1).fetchall():
             self.unlisted = [last]
 
-    def _is_header(self, cells: list[str]) -> bool:
-        numbers = [as_number(cell, self._options.decimal) for cell in cells]
-        for cell, number, above_numbers in zip(cells, numbers, self._is_number, strict=False):
-            if above_numbers and number is None and cell not in self._missing:
-                return True
-        if not (values := [x for x in numbers if x is not None]):
-            return any(cells)
-        # Positions, years and wavelengths make headers of rising numbers.
-        rising = all(a < b for a, b in itertools.pairwise(values))
-        if rising and (len(values) > 4 or all(x.is_integer() for x in values)):
-            raise ValueError(
-                f"{self.path}: its first line, which starts {', '.join(cells[:4])}, could be names "
-                "or data. Say which with header=True or header=False."
-            )
-        return False
+    def read(self, places: list[int], labels: dict[int, bool], start: int) -> Iterator[Any]:
+        """Yield Arrow tables of those columns from row `start` on.
 
-    def read(self, places: list[int], any_type: set[int], start: int) -> Iterator[Any]:
-        """Yield Arrow tables of those columns from row `start` on, as numbers unless `any_type`."""
-        text = {
-            k for k in any_type if not self._is_number[k] or self.names[k] in self._options.text
-        }
-        numbers = set(places) - text
-        types = ["DOUBLE" if k in numbers else kind for k, kind in enumerate(self._as_text)]
+        All are numbers but the `labels`, which say whether they must be text.
+        """
+        text = {k for k, is_text in labels.items() if is_text or self._types[k] != "DOUBLE"}
+        numbers, types = set(places) - text, self._as_text.copy()
+        for k in numbers:
+            types[k] = "BOOLEAN" if self._types[k] == "BOOLEAN" else "DOUBLE"
         with self._connection() as connection, self._arrow.input_stream(self.path) as stream:
             lines = LineCounter(stream) if self._options.quote is None else None
             records = self._skip + self._has_header
             rows = self._rows(connection, types, header=self._has_header)
-            chosen = [f"nfc_normalize(c{k})" if k in text else f"c{k}" for k in places]
+            chosen = [f"nfc_normalize(c{k})" if k in text else f"c{k}::DOUBLE" for k in places]
             result = rows.select(", ".join(chosen))
             are_blank = self._blank_or_missing(connection, places)
             for batch in result.to_arrow_reader(rows_per_chunk(len(places))):
@@ -172,13 +160,13 @@ class TextFile:
                     dropped[dropped] = np.fromiter(are_blank, np.bool_, dropped.sum())
                     table = table.filter(~dropped)
                 for k, place in enumerate(places):
-                    if place in any_type:
-                        labels = (
+                    if place in labels:
+                        column = (
                             self._trimmed(table[k])
                             if place in text
                             else self._whole(table[k], place)
                         )
-                        table = table.set_column(k, f"c{place}", labels)
+                        table = table.set_column(k, f"c{place}", column)
                 yield table.slice(min(start, len(table)))
                 start = max(0, start - len(table))
             if lines and lines.total() != records:
@@ -203,7 +191,7 @@ class TextFile:
 
         This second reading starts only if there is such a row.
         """
-        every = " AND ".join(f"c{k} IS NULL" for k in range(len(self._is_number)))
+        every = " AND ".join(f"c{k} IS NULL" for k in range(len(self._types)))
         selection = ", ".join([every, *(f"c{k}" for k in places)])
         as_they_are = {"nullstr": [""], "allow_quoted_nulls": False, "header": self._has_header}
         result = self._rows(connection.cursor(), self._as_text, **as_they_are).select(selection)

@@ -54,9 +54,13 @@ def explained(message: str, path: Path, names: Sequence[str], options: TextOptio
             'skip=, decimal commas decimal=",", and another separator delimiter=.'
         )
     if re.search("Invalid unicode|is not [\\w-]+ encoded", message):
+        if options.encoding == "latin-1":
+            return (
+                f"{where} has a character that Latin-1 lacks, like a curly quote. Save it as UTF-8."
+            )
         return f'{where} is not {options.encoding}. Give encoding="latin-1" or "utf-16".'
     cause = " ".join(re.split(r"\n\n|The search space|Possible", message)[0].split())
     return (
-        f"{where} cannot be read as delimited text. Are its line ends mixed, or is a quote left "
-        f"open? See also quote=, delimiter=, skip= and encoding=. {cause}"
+        f"{where} cannot be read as delimited text. Are its line ends mixed, is a quote left open, "
+        f"or has a name a line break? See also quote=, delimiter=, skip= and encoding=. {cause}"
     )

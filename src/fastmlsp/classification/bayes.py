@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlsp._checks import Floats, Indices
+from fastmlsp._checks import Floats, Indices, check_flag
 from fastmlsp._classifier import PosteriorClassifier, log_of, priors_of
 from fastmlsp._compute.scoring import mark_non_finite
 from fastmlsp._fitted import Fitted, Settings
@@ -131,6 +131,7 @@ class BayesClassifier(PosteriorClassifier[Parts, _Product]):
 
     def _check_settings(self, settings: Settings, columns: Columns) -> None:
         factors = _factors(settings, columns)
+        check_flag(settings.tied, "tied")
         if settings.tied and not any(isinstance(factor.density, Gaussian) for factor in factors):
             raise ValueError("tied=True pools a covariance, so it needs a Gaussian density.")
 

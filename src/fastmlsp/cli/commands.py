@@ -27,19 +27,20 @@ Files = Annotated[
 ]
 Saved = Annotated[Path, typer.Argument(metavar="MODEL.npz", help="What fit or merge wrote.")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
-Columns = Annotated[str | None, _text("The columns to use; by default all.", "A,B")]
+Columns = Annotated[list[str] | None, _text("The columns to use; by default all.", "A,B")]
 Delimiter = Annotated[str | None, _text("By default comma, semicolon, tab or bar.")]
 Decimal = Annotated[str | None, _text("The decimal mark, if it is a comma.")]
 Header = Annotated[bool | None, typer.Option(help="Whether the first line has names.")]
-Names = Annotated[str | None, _text("Names for files that have no header.", "A,B")]
+Names = Annotated[list[str] | None, _text("Names for files that have no header.", "A,B")]
 Skip = Annotated[int | None, _text("Lines to pass over at the start of each file.", "N")]
 Encoding = Annotated[str | None, _text("utf-8 (the default), utf-16 or latin-1.")]
 Quote = Annotated[str | None, _text("The mark around fields; empty for none.")]
-Missing = Annotated[str | None, _text("What means a missing value, such as NA.", "A,B")]
+Missing = Annotated[list[str] | None, _text("What means a missing value, such as NA.", "A,B")]
 
 
-def _listed(text: str | None) -> list[str] | None:
-    return None if text is None else [item.strip() for item in text.split(",")]
+def _listed(texts: list[str] | None) -> list[str] | None:
+    """The items of an option, which may be repeated."""
+    return [item.strip() for item in ",".join(texts).split(",")] if texts else None
 
 
 def _scan(files: list[str], given: dict[str, Any]) -> Any:
@@ -62,6 +63,12 @@ def _check_outputs(outputs: list[Path | None], inputs: Any) -> None:
         taken.append(target)
 
 
+def _check_model_name(output: Path) -> None:
+    """A slip, or a shell pattern after -o, would otherwise destroy a data file."""
+    if output.suffix != ".npz":
+        raise ValueError(f"The name of a saved model must end in .npz, got {output}.")
+
+
 @app.command()
 def fit(
     context: typer.Context,
@@ -69,7 +76,7 @@ def fit(
     files: Files,
     output: Output,
     columns: Columns = None,
-    target: Annotated[str | None, _text("The column of labels, or the targets.", "Y")] = None,
+    target: Annotated[list[str] | None, _text("The column of labels, or the targets.", "Y")] = None,
     weights: Annotated[str | None, _text("The column of weights.", "W")] = None,
     settings: Annotated[
         list[str] | None,
@@ -86,16 +93,16 @@ def fit(
     encoding: Encoding = None,
     na_values: Missing = None,
     quote: Quote = None,
-    text: Annotated[str | None, _text("Labels to read as text, not numbers.", "Y")] = None,
+    text: Annotated[list[str] | None, _text("Labels to read as text, not numbers.", "Y")] = None,
 ) -> None:
     """Fit a model to files, and save it."""
     estimator, source = build(model, settings or []), _scan(files, context.params)
     _check_outputs([checkpoint, output], source.paths)
-    if output.suffix != ".npz":  # A shell pattern after -o would otherwise destroy a data file.
-        raise ValueError(f"The name of a saved model must end in .npz, got {output}.")
+    _check_model_name(output)
     if target is None and estimator.__sklearn_tags__().target_tags.required:
         raise ValueError(f"{model} needs --target, the column to predict.")
-    y = _listed(target) if target and "," in target and estimator._takes_numeric_y else target
+    named = ",".join(target) if target else None
+    y = _listed(target) if named and "," in named and estimator._takes_numeric_y else named
     if checkpoint is None:
         estimator.fit(source, y, weights).save(output)
     else:
@@ -143,6 +150,7 @@ def merge(
 ) -> None:
     """Merge models that were fitted to different rows."""
     _check_outputs([output], saved)
+    _check_model_name(output)
     if len({path.resolve() for path in saved}) < len(saved):
         raise ValueError("A model is given more than once, so its rows would count twice.")
     whole = fastmlsp.load(saved[0])

@@ -39,16 +39,16 @@ def _colour(k: int, count: int) -> tuple[float, ...]:
 
 def _labels(X: Any, y: Any) -> Any:
     table = as_table(X) if isinstance(y, str) else None
-    return np.asarray(plain(y) if table is None else table.column(y))
+    return np.ma.asarray(plain(y) if table is None else table.column(y))
 
 
 def projection(model: Any, X: Any, y: Any = None, ax: Any = None, **style: Any) -> Any:
     """Draw the rows on the first two components, coloured by `y`; with one, as histograms."""
     ax, scores = current(ax), np.asarray(model.transform(X))
-    labels = np.zeros(len(scores)) if y is None else _labels(X, y)
+    labels = np.ma.zeros(len(scores)) if y is None else _labels(X, y)
     edges = np.histogram_bin_edges(scores[np.isfinite(scores[:, 0]), 0], 40)
-    for k, label in enumerate(classes := np.unique(labels)):
-        own = scores[labels == label]
+    for k, label in enumerate(classes := np.unique(labels.compressed())):
+        own = scores[(labels == label).filled(False)]
         named = {"label": None if y is None else literal(label), "color": _colour(k, len(classes))}
         if scores.shape[1] == 1:
             ax.hist(own[:, 0], edges, **{"alpha": 0.6} | named | style)

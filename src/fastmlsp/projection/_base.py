@@ -14,20 +14,14 @@ from fastmlsp._sources.kinds import is_one_shot
 from fastmlsp._sources.lazy import over_chunks
 
 
-class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Queryable[S, Model]):  # type: ignore[misc]
+class _InMemory(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Queryable[S, Model]):  # type: ignore[misc]
+    """scikit-learn wraps this `transform` for `set_output`, which cannot take a lazy result."""
+
     def _maps(self) -> Sequence[Linear]:
         raise NotImplementedError
 
-    @over_chunks
     def transform(self, X: Any) -> Floats:
-        """Return the projected rows, of shape (n_samples, n_components)."""
         return self._apply(self._maps(), self._rows(X))
-
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """Fit to `X` and return it projected."""
-        if is_one_shot(X):
-            raise ValueError("fit_transform reads X twice, which an iterator does not allow.")
-        return self.fit(X, y, sample_weight).transform(X)
 
     def _apply(self, maps: Sequence[Linear], rows: NDArray[Any]) -> Floats:
         out = self._mapped(maps[0], rows)
@@ -36,3 +30,16 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Queryable[S,
     @property
     def _n_features_out(self) -> int:
         return self._maps()[-1].count
+
+
+class Projection(_InMemory[S, Model], auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    @over_chunks
+    def transform(self, X: Any) -> Floats:
+        """Return the projected rows, of shape (n_samples, n_components)."""
+        return super().transform(X)
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit to `X` and return it projected."""
+        if is_one_shot(X):
+            raise ValueError("fit_transform reads X twice, which an iterator does not allow.")
+        return self.fit(X, y, sample_weight).transform(X)

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from fastmlsp._checks import Floats, Indices, check_count, check_share
+from fastmlsp._checks import Floats, Indices, check_count, check_flag, check_share
 from fastmlsp._classifier import PosteriorClassifier, log_of, priors_of
 from fastmlsp._compute.scoring import Linear
 from fastmlsp._fitted import Fitted, Settings
@@ -95,6 +95,7 @@ class LinearDiscriminantAnalysis(
     def _check_settings(self, settings: Settings, columns: Columns) -> None:
         if settings.n_components is not None:
             check_count(settings.n_components, "n_components", 1)
+        check_flag(settings.within_class, "within_class")
         if settings.shrinkage not in (None, "auto"):
             check_share(settings.shrinkage, 'shrinkage, unless it is "auto",')
 

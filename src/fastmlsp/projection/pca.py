@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fastmlsp._checks import Floats, as_rows, check_count, check_real
+from fastmlsp._checks import Floats, as_rows, check_count, check_flag, check_real
 from fastmlsp._compute.cuda.arrays import like, to_host
 from fastmlsp._compute.scoring import Linear
 from fastmlsp._fitted import Fitted, Settings
 from fastmlsp._solvers.pca import Components
 from fastmlsp._sources.chunks import Chunk, Columns
 from fastmlsp._sources.lazy import over_chunks
+from fastmlsp._sources.tables import as_table
 from fastmlsp._summaries.moments import adopted
 from fastmlsp._summaries.wide import RowsOrMoments
 from fastmlsp.projection._base import Projection
@@ -93,7 +94,9 @@ class PCA(Projection[RowsOrMoments, Components]):
 
     def inverse_transform(self, X: Any) -> Floats:
         """Return the rows, in data units, whose projections are `X`."""
-        rows = as_rows(to_host(X))
+        table, names = as_table(X), self.get_feature_names_out().tolist()
+        has_ours = table is not None and sorted(table.names) == sorted(names)
+        rows = table.numbers(names) if table and has_ours else as_rows(to_host(X))
         if rows.shape[1] != self._n_features_out:
             raise ValueError(
                 f"X has {rows.shape[1]} columns, but transform gives {self._n_features_out}."
@@ -117,6 +120,7 @@ class PCA(Projection[RowsOrMoments, Components]):
                 raise ValueError(f"n_components={wanted}, but X has n_features={columns.count}.")
         elif wanted is not None and wanted != 1:
             check_real(wanted, "n_components, as a share of the variance,", 1e-300, 1)
+        check_flag(settings.standardize, "standardize")
         if settings.whiten not in (False, True, "zca"):
             raise ValueError(f'whiten must be False, True or "zca", got {settings.whiten!r}.')
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from fastmlsp._checks import Floats, as_numbers, check_real
+from fastmlsp._checks import Floats, as_numbers, check_flag, check_real
 from fastmlsp._fitted import Fitted, Settings
 from fastmlsp._solvers.least_squares import LinearFit
 from fastmlsp._sources.chunks import Chunk, Columns
@@ -172,10 +172,7 @@ class LeastSquares(Regressor[NormalEquations, LinearFit]):
             raise ValueError(
                 f"alpha must be a number that is not negative, or a list of such; got {settings.alpha!r}."
             )
-        if settings.fit_intercept not in (False, True):
-            raise ValueError(
-                f"fit_intercept must be True or False, got {settings.fit_intercept!r}."
-            )
+        check_flag(settings.fit_intercept, "fit_intercept")
         check_halflife(settings.halflife)
 
     def _summarise(self, chunk: Chunk, settings: Settings) -> NormalEquations:
