@@ -1,3 +1,7 @@
+import decimal
+import math
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -178,3 +182,60 @@ def test_named_posteriors_must_be_in_the_order_of_the_classes():
     assert decide(table, classes=["b", "a"]).action == ["b"]
     with pytest.raises(ValueError, match="order"):
         decide(table, classes=["a", "b"])
+
+
+@pytest.mark.parametrize("rate", [3, 1e4, 1e9, 1e15])
+def test_poisson_classes_hold_at_any_rate(rate):
+    rates = np.array([[rate, 1, 1e15], [rate + math.isqrt(int(rate)), 3, 1e15]])
+    query = np.array([rate + math.isqrt(int(rate)) // 5, 0, 1e15])
+    with decimal.localcontext(prec=50):
+        terms = [
+            sum(Decimal(x) * Decimal(p).ln() - Decimal(p) for x, p in zip(query, row, strict=True))
+            for row in rates
+        ]
+        odds = float(terms[1] - terms[0])
+    model = BayesClassifier(Poisson()).fit(rates, [0, 1])
+    assert model.predict_proba([query])[0, 0] == pytest.approx(1 / (1 + math.exp(odds)), 1e-9)
+    assert np.diff(model.class_logpdf([query])).item() == pytest.approx(odds, abs=1e-11)
+
+
+def test_an_ignored_poisson_column_adds_nothing():
+    model = BayesClassifier(Poisson()).fit([[1, 0], [2, 0], [5, 0], [6, 0]], [0, 0, 1, 1])
+    assert model.class_logpdf([[1, 5]])[0, 0] == pytest.approx(math.log(1.5) - 1.5)
+
+
+def test_rare_zeros_count_as_much_as_rare_ones():
+    model = BayesClassifier(Bernoulli(1e-10)).fit([[1, 1, 1], [0, 0, 0]], [0, 1], [1e7, 1e7])
+    np.testing.assert_allclose(
+        model.predict_log_proba([[1, 1, 0], [0, 0, 1]]), np.log(1e-17) * np.eye(2)[::-1], atol=1e-12
+    )
+    assert Bernoulli().fit([1, 0], None, [1, 1e-20]).cdf(0) == pytest.approx(1e-20, abs=0)
+
+
+def test_the_log_posterior_of_a_sure_class_keeps_its_digits():
+    model = BayesClassifier().fit([[0.0], [1], [4], [5]], [0, 0, 1, 1])
+    np.testing.assert_allclose(
+        model.predict_log_proba([[5], [2.5]]), [[-40, -math.exp(-40)], [-math.log(2)] * 2], 1e-12
+    )
+
+
+@pytest.mark.parametrize(
+    ("density", "values"),
+    [
+        (KernelDensity(scale="log"), np.arange(4, dtype="f4") + 1e7),
+        (Histogram(scale="log"), np.array([0, 0, 1, 1])),
+        (Histogram(), np.array([0, 1, 10, 11]) * 1e-170),
+        (Histogram(), np.array([0, 1, 10, 11]) * 1e170),
+    ],
+)
+def test_a_column_that_varies_is_not_taken_for_constant(density, values):
+    model = BayesClassifier(density).fit(values[:, None], [0, 0, 1, 1])
+    assert model.predict_proba(values[3:, None])[0, 1] > 0.99
+
+
+def test_decide_keeps_to_the_labels():
+    with pytest.raises(ValueError, match="classes has the order"):
+        decide(pd.Series({"b": 0.9, "a": 0.1}), classes=["a", "b"])
+    for classes in (np.array([1, 2**63 + 1], "u8"), np.array([1, 2], "M8[ns]")):
+        action = decide([[0.1, 0.9]], classes=classes).action
+        np.testing.assert_array_equal(action, classes[1:], strict=True)

@@ -132,3 +132,8 @@ def test_auto_shrinks_with_the_columns(rng):
 def test_bad_settings(settings, message):
     with pytest.raises(ValueError, match=message):
         Histogram(**settings).fit([[1, 2]])
+
+
+def test_quantiles_when_all_weight_is_outside():
+    assert Histogram(scale="log").fit([0, 0]).quantile([0, 1]).tolist() == [0, 0]
+    assert Histogram(2, (0, 1)).fit([5.0]).quantile([0, 1]).tolist() == [np.inf] * 2

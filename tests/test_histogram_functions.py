@@ -187,3 +187,9 @@ def test_no_temporary_grows_with_the_input():
     tracemalloc.stop()
     assert counts.tolist() == [2_000_000] * 10
     assert peak < (1 + fastmlsp.get_config()["threads"]) * 2**21
+
+
+@pytest.mark.parametrize("start", [17 * 10**17, -(2**60)])
+def test_long_integers_just_outside_the_range_are_left_out(start):
+    values, ends = start + np.array([-1, 0, 10**6, 10**6 + 1]), (start, start + 10**6)
+    np.testing.assert_array_equal(histogram(values, 2, ends)[0], [1, 1])

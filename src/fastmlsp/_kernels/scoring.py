@@ -99,17 +99,18 @@ def write_panel(scores: Any, count: int, mode: int, start: int, square: Any, out
         store(scores, (0, 0), best)
         count = 1
     elif mode != SCORES:
-        total = panel_of(0.0)
+        # The highest score's share, which is one, is kept apart so that log1p sees the rest.
+        rest, further_tops = panel_of(0.0), panel_of(-1.0)
         for j in range(count):
             shifted = load(scores, (j, 0), top) - top
-            share = exp(shifted)
-            total += share
+            share = if_equal(shifted, 0.0, 1.0, exp(shifted))
+            rest += if_equal(shifted, 0.0, 0.0, share)
+            further_tops += if_equal(shifted, 0.0, 1.0, 0.0)
             store(scores, (j, 0), share if mode == POSTERIORS else shifted)
-        if mode == POSTERIORS:
-            total = inverse(total)
-        store(scores, (count, 0), total)
+        rest += further_tops
+        store(scores, (count, 0), inverse(rest + 1.0) if mode == POSTERIORS else rest)
         for lane in range(PANEL if mode == LOG_POSTERIORS else 0):
-            scores[count, lane] = math.log(scores[count, lane])
+            scores[count, lane] = math.log1p(scores[count, lane])
         total = load(scores, (count, 0), top)
         for j in range(count):
             score = load(scores, (j, 0), top)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from fastmlsp._checks import Floats
+from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
 from fastmlsp._compute.blockwise import mapped, tabulated
 from fastmlsp._compute.column_set import ColumnSet
@@ -20,9 +20,12 @@ from fastmlsp._compute.views import as_floats
 from fastmlsp._kernels.extent import are_counts
 from fastmlsp._kernels.scoring import SCORES
 from fastmlsp._solvers import poisson
+from fastmlsp._solvers.rank import quotient_or_zero
 from fastmlsp._summaries.moments import ClassMoments
 
 _VALUES_PER_TASK = 1 << 18
+_NEARLY_ALWAYS = 0.99
+_LARGE_FOR_POSTERIORS = 1e5  # A linear score of such counts errs by 1e-10.
 
 
 def check_domain(rows: NDArray[Any], family: str, label: Callable[[int], str]) -> None:
@@ -51,12 +54,17 @@ def check_domain(rows: NDArray[Any], family: str, label: Callable[[int], str]) -
 class _Scores(Scorer):
     """Linear log-masses. A second linear map counts the values that have no mass at all."""
 
-    def __init__(self, possible: Linear, impossible: Linear | None, *, factorials: bool) -> None:
+    def __init__(
+        self, possible: Linear, impossible: Linear | None, factorials: Indices, large: Indices,
+        rates: Floats,
+    ) -> None:  # fmt: skip
+        """Columns with `large` rates are not in the maps, whose terms would cancel."""
         self.count, self._operations = possible.count, possible._operations
         self._possible, self._impossible, self._factorials = possible, impossible, factorials
+        self._large, self._large_rates = large, rates[:, large]
 
     def _block(self, rows: NDArray[Any], mode: int, out: Floats) -> bool:
-        if self._impossible is None and not self._factorials:
+        if self._impossible is None and not len(self._factorials) and not len(self._large):
             return self._possible._block(rows, mode, out)
         scores, counts = np.empty((2, len(rows), self.count))
         self._possible._block(rows, SCORES, scores)
@@ -64,9 +72,13 @@ class _Scores(Scorer):
             if self._impossible is not None:
                 self._impossible._block(rows, SCORES, counts)
                 scores[counts > 0] = -math.inf
-            if self._factorials:
-                factorials = tabulated(special.gammaln, np.add(rows, 1.0, dtype=np.float64))
+            if len(columns := self._factorials):
+                some = rows if len(columns) == rows.shape[1] else np.asarray(rows)[:, columns]
+                factorials = tabulated(special.gammaln, np.add(some, 1.0, dtype=np.float64))
                 scores -= np.einsum("ij->i", factorials)[:, None]
+            if len(self._large):
+                some = np.asarray(rows)[:, self._large]
+                scores += np.transpose([poisson.log_masses(some, x) for x in self._large_rates])
             out[:] = from_scores(scores, mode)
         return bool(np.isfinite(scores).all())
 
@@ -92,23 +104,36 @@ class Discrete:
         added = (
             alpha / np.maximum(weights * (moments.effective(size) / weights.sum()), 1e-300)[:, None]
         )
-        self.means = (means + added) / (1 + 2 * added * (family == "Bernoulli"))
+        total = 1 + 2 * added * (family == "Bernoulli")
+        self.means = (means + added) / total
+        # The share of zeros: near p = 1 the variance, p (1 - p), has kept the digits of 1 - p.
+        variances = quotient_or_zero(moments.squares(), weights[:, None])
+        zeros = np.divide(variances, means, out=1 - means, where=means > _NEARLY_ALWAYS)
+        self._complements = (zeros + added) / total
 
     def scorer(self, log_priors: Floats, *, normalised: bool, ignored: Any = False) -> Scorer:
-        p, origin = self.means, np.zeros((2, self.means.shape[1]))
-        never, always = p == 0, (p == 1) & (self.family == "Bernoulli")
+        p, q, origin = self.means, self._complements, np.zeros((2, self.means.shape[1]))
+        is_poisson = self.family == "Poisson"
+        large = p.max(axis=0) > (poisson.LARGE_COUNT if normalised else _LARGE_FOR_POSTERIORS)
+        linear = ~(large | ignored)
+        never, always = p == 0, (q == 0) & (not is_poisson)
         slopes, at_zero = np.log(np.where(never, 1.0, p)), -p
-        if self.family == "Bernoulli":
-            at_zero = np.log1p(-np.where(always, 0.0, p))
+        if not is_poisson:
+            at_zero = np.where(
+                q < p, np.log(np.where(always, 1.0, q)), np.log1p(-np.minimum(p, 0.5))
+            )
             slopes -= at_zero
         slopes, at_zero, never, always = (
-            np.where(ignored, 0, x) for x in (slopes, at_zero, never, always)
+            np.where(linear, x, 0) for x in (slopes, at_zero, never, always)
         )
         impossible = None
         if (never | always).any():
             impossible = Linear(origin, (never * 1.0 - always).T, always.sum(axis=1))
         possible = Linear(origin, slopes.T, at_zero.sum(axis=1) + log_priors)
-        return _Scores(possible, impossible, factorials=normalised and self.family == "Poisson")
+        factorials = np.flatnonzero(linear & (normalised and is_poisson))
+        return _Scores(
+            possible, impossible, factorials, np.flatnonzero(large & ~np.array(ignored)), p
+        )
 
     def check(self, rows: NDArray[Any]) -> None:
         check_domain(rows, self.family, self._label)
@@ -119,10 +144,6 @@ class Discrete:
 
     def logpdf(self, queries: NDArray[Any]) -> Floats:
         self.check(queries)
-        if self.means.max() > poisson.LARGE_COUNT:
-            spans = pool.spans(len(queries), _VALUES_PER_TASK // queries.shape[1]) or [(0, 0)]
-            blocks = [queries[start:stop] for start, stop in spans]
-            return np.concatenate(pool.run(lambda x: poisson.log_masses(x, self.means[0]), blocks))
         scores, suspects = self._log_masses(queries)
         mark_non_finite(scores, queries, suspects)
         return scores[:, 0]
@@ -137,11 +158,11 @@ class Discrete:
         mean = float(self.means[0, 0])
         if self.family == "Poisson":
             return mapped(lambda block: poisson.tail(np.floor(block), mean, upper=upper), x)
-        steps = [1.0, mean, 0.0] if upper else [0.0, 1 - mean, 1.0]
+        steps = [1.0, mean, 0.0] if upper else [0.0, self._complements[0, 0], 1.0]
         return mapped(lambda block: np.interp(np.floor(block), [-1, 0, 1], steps), x)
 
     def quantile(self, shares: Floats) -> Floats:
         mean = float(self.means[0, 0])
         if self.family == "Poisson":
             return mapped(lambda block: poisson.quantile(block, mean), shares)
-        return np.where(np.isnan(shares), math.nan, shares > 1 - mean)
+        return np.where(np.isnan(shares), math.nan, shares > self._complements[0, 0])

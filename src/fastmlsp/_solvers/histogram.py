@@ -120,6 +120,8 @@ class Steps:
                 along = (block - starts.take(at)) / rises.take(at)
                 values = lows.take(at) + along * widths.take(at)
             values[block < reached[0]], values[block > reached[-1]] = self._below_at, math.inf
+            if reached[0] == reached[-1]:  # All the weight is outside.
+                values[block == reached[0]] = self._below_at if reached[0] else math.inf
             return values
 
         return mapped(invert, shares)

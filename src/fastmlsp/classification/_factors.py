@@ -32,6 +32,7 @@ from fastmlsp._summaries.tally import Tally
 from fastmlsp.density._parametric import Parametric
 from fastmlsp.density.discrete import DiscreteDensity
 from fastmlsp.density.gaussian import Gaussian
+from fastmlsp.density.histogram import Histogram
 from fastmlsp.density.kde import KernelDensity
 
 Scores = Callable[[NDArray[Any], int], tuple[Floats, Indices]]
@@ -75,7 +76,7 @@ class Factor(NamedTuple):
         assert chunk.y is not None
         rows = chunk.rows
         if self.settings.scale == "log":  # The floors apply where the bandwidth does.
-            rows = np.log(np.where(rows <= 0, 1.0, rows))
+            rows = np.log(np.maximum(rows, math.ulp(0.0), dtype=np.float64))
         moments = ClassMoments.of(rows, chunk.weights, chunk.y, diagonal=True)
         classes, (codes, first, count) = labels.encode(chunk.y)
         order, starts = sort_by_group(codes.astype(np.int64) - first, count)
@@ -101,7 +102,8 @@ class Factor(NamedTuple):
     def solve(
         self, moments: ClassMoments, classes: PerClass | None, size: float, *, tied: bool
     ) -> Solved:
-        moments.check_finite()
+        if not isinstance(self.density, Histogram):
+            moments.check_finite()
         settings = self.settings
         if isinstance(self.density, Gaussian):
             gaussians = GaussianClasses(
@@ -114,7 +116,8 @@ class Factor(NamedTuple):
             return self._discrete(moments, size)
         assert classes is not None and moments.classes is not None
         members = [classes.members[label] for label in moments.classes.tolist()]
-        live = np.flatnonzero(moments.pooled().squares()[0]).tolist()
+        varies, means = moments.squares().any(axis=0), moments.groups.mean[:, 0]
+        live = np.flatnonzero(varies | (means != means[0]).any(axis=0)).tolist()
         if not live:
             return lambda log_priors, _: summed(lambda rows: np.tile(log_priors, (len(rows), 1)))
         if isinstance(self.density, KernelDensity):

@@ -21,8 +21,11 @@ class Decision(NamedTuple):
 
 
 def _as_posteriors(posteriors: Any, classes: Any) -> NDArray[Any]:
-    if classes is not None and hasattr(posteriors, "columns"):
-        names, labels = list(map(str, posteriors.columns)), list(map(str, classes))
+    own = getattr(posteriors, "columns", None)
+    if own is None and isinstance(mapping := by_label(posteriors), Mapping):
+        own = list(mapping)
+    if classes is not None and own is not None:
+        names, labels = list(map(str, own)), list(map(str, classes))
         if names != labels and sorted(names) == sorted(labels):
             raise ValueError(
                 f"posteriors has the columns {names}, but classes has the order {labels}."
@@ -70,6 +73,7 @@ def decide(
     shares = _as_posteriors(posteriors, classes)
     count = shares.shape[-1]
     actions = list(range(count)) if classes is None else np.asarray(classes).tolist()
+    labels = actions
     if len(actions) != count:
         raise ValueError(f"classes has {len(actions)} labels, but posteriors has {count} columns.")
     if isinstance(loss := by_label(loss), Mapping):
@@ -87,10 +91,10 @@ def decide(
         if reject_cost is None
         else check_real(reject_cost, "reject_cost", -math.inf, math.inf)
     )
-    mixed = len({isinstance(action, str) for action in actions}) > 1
-    return Decision(
-        np.array(actions, object if mixed else None)[best], np.minimum(risk, limit), risk > limit
-    )
+    dtype: Any = object if len({isinstance(action, str) for action in actions}) > 1 else None
+    if actions is labels and np.asarray(classes).dtype.kind in "umM":
+        dtype = np.asarray(classes).dtype  # Python's values do not bring these types back.
+    return Decision(np.array(actions, dtype)[best], np.minimum(risk, limit), risk > limit)
 
 
 def adjust_priors(posteriors: Any, old: Any, new: Any, classes: Any = None) -> Floats:

@@ -13,6 +13,7 @@ from numpy import histogramdd as numpy_histogramdd
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fastmlsp._compute.binning import Binner, check_cells
+from fastmlsp._compute.cuda.arrays import to_host
 from fastmlsp._compute.extents import extremes
 from fastmlsp.compat.devices import as_array, takes_device_arrays
 from fastmlsp.compat.edges import Array, as_values, edges_for, even_edges, is_ordinary, outer_edges
@@ -69,6 +70,10 @@ def histogram(
         if axis is not None:
             raise TypeError("axis needs real values, weights and edges that doubles can hold.")
         return numpy_histogram(a, bins, range, density, weights)
+    is_cut = range is not None and a.dtype.kind in "iu" and np.ndim(bins) == 0
+    if is_cut and max(-edges[0], edges[-1]) >= 2**53:
+        a = to_host(a)  # NumPy holds integers to the range before it rounds them.
+        a = np.where((a >= range[0]) & (a <= range[1]), a, math.nan)
     if axis is None:
         counts = _sums([a], [edges], weights, range if type(bins) is int else None)
     else:

@@ -26,6 +26,8 @@ class Parametric(Density[ClassMoments, Model]):
     def bic(self, X: Any) -> float:
         """Return the Bayesian information criterion on the rows `X`; lower is better."""
         total, rows = self._log_likelihood(X)
+        if not rows:
+            raise ValueError("X has no rows.")
         return self.n_parameters_ * math.log(rows) - 2 * float(total)
 
     def _is_diagonal(self, settings: Settings) -> bool:
