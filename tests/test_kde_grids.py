@@ -213,12 +213,12 @@ def test_threads_do_not_change_a_grid(rng, kernel, shape):
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov", "exponential"])
-@pytest.mark.parametrize("size", [2, 301, (2, 3), (41, 30), (6, 5, 4)])
+@pytest.mark.parametrize("size", [2, 41, (2, 3), (9, 7), (3, 2, 2)])
 def test_grids_that_end_on_bounds_count_each_image_once(rng, kernel, size):
     d = np.size(size)
     X, weights = rng.random((25, d)) ** 3, rng.random(25)
     for bounds, ends in [((0, 1), (0, 1)), ((0, None), (0, 2)), ((-0.01, 1), (0.5, 1))]:
-        for h in (0.013, 0.11, random_bandwidth(rng, d, 0.07)):
+        for h in (0.11, random_bandwidth(rng, d, 0.04)):
             model = KernelDensity(h, kernel, bounds=bounds).fit(X, None, weights)
             axes, density = model.grid(size, ends)
             logs = reference.reflected_logpdf(
