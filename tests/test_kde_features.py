@@ -179,3 +179,24 @@ def test_marginals(rng):
 def test_errors(rng, call, message):
     with pytest.raises(ValueError, match=message):
         call(rng.random((30, 2)))
+
+
+@pytest.mark.parametrize(("origin", "h"), [(0, 0.25), (1e9, 0.49), (1e14, 0.3), (-3, 2.0)])
+def test_crowded_queries_keep_both_tails(rng, origin, h):
+    x, weights = origin + rng.standard_t(2, 60), rng.lognormal(0, 6, 60)
+    queries = np.r_[origin + rng.uniform(-20, 20, 20_000), np.repeat([-np.inf, np.inf, np.nan], 50)]
+    model, z = KernelDensity(h).fit(x, None, weights), (queries[:, None] - x) / h
+    for ours, shares in [(model.cdf, stats.norm.cdf(z)), (model.sf, stats.norm.sf(z))]:
+        expected = np.average(shares, axis=1, weights=weights)
+        # In the far tails, an ulp of a distance is worth more.
+        rtol = 3e-14 * (1 - np.log(np.fmax(expected, 1e-300)) / 10)
+        assert not (np.abs(ours(queries) - expected) > rtol * expected + 1e-300).any()
+        np.testing.assert_array_equal(ours(queries)[-150:], expected[-150:].round())
+
+
+def test_crowded_queries_within_bounds(rng):
+    x, queries = rng.random(50) ** 2, rng.uniform(0.01, 1.5, 20_000)
+    model, z = KernelDensity(0.04, bounds=(0, None)).fit(x), (queries[:, None] - x) / 0.04
+    mirrored = stats.norm.cdf((-queries[:, None] - x) / 0.04)
+    np.testing.assert_allclose(model.cdf(queries), (stats.norm.cdf(z) - mirrored).mean(1), 1e-13)
+    np.testing.assert_allclose(model.sf(queries), (stats.norm.sf(z) + mirrored).mean(1), 1e-13)

@@ -10,6 +10,7 @@ from numpy.polynomial import polynomial
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
+from fastmlsp._compute.crowded_tails import masses_at
 from fastmlsp._compute.views import places_in
 from fastmlsp._kernels import line, profiles
 
@@ -111,8 +112,14 @@ class Line:
         pool.run(add, pool.spans(len(queries), _QUERIES_PER_TASK))
         return sums, places
 
-    def masses(self, queries: Floats) -> tuple[Floats, Floats]:
-        """The kernels' weight below and above each query."""
+    def masses(self, queries: Floats, floors: Floats | float = 0.0) -> tuple[Floats, Floats]:
+        """The kernels' weight below and above each query. The caller will add `floors` to it."""
+        if self._kind != line.GAUSSIAN_TAIL:
+            return self._summed_masses(queries)
+        weight = self._runs.moments[-1, -1]
+        return masses_at(queries, floors, self._summed_masses, self._runs.width, weight)
+
+    def _summed_masses(self, queries: Floats) -> tuple[Floats, Floats]:
         sums, places = self.sides(queries)
         crossing = sums[:, 1] - sums[:, 0]
         before, after = self.cumulative

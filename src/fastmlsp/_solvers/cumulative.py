@@ -15,6 +15,7 @@ from fastmlsp._solvers.mixture import Mixture
 from fastmlsp._solvers.roots import bracketed_roots
 
 _UNDERFLOW = 750.0
+_UNSEEN = 50.0  # A fall that hides a term in rounding, even after thousands of reflections.
 
 
 class Cumulative:
@@ -24,6 +25,7 @@ class Cumulative:
         points, weights, self._origin = mixture.signed_points()
         self._width, self._walls = float(mixture.bandwidth.widths[0]), mixture.walls
         self._line = Line(points[:, 0], weights, self._width, PROFILES[mixture.kernel], tail=True)
+        self._kernel = mixture.kernel
         self._total = self._line.cumulative[0][-1]
         self._reach = self._width * float(radial.reach(mixture.kernel, np.array(_UNDERFLOW)))
         self._low, self._high = -math.inf, math.inf
@@ -37,19 +39,22 @@ class Cumulative:
         mass = np.where(upper, above, below)
         if self._walls is not None:
             with np.errstate(invalid="ignore"):
-                mass += self._reflected(inside) * np.where(upper, -1, 1)
+                mass += self._reflected(inside, mass) * np.where(upper, -1, 1)
         mass = np.clip(mass / self._total, 0.0, 1.0)
         return np.where((x <= self._low) | (x >= self._high), (x <= self._low) == upper, mass)
 
-    def _reflected(self, x: Floats) -> Floats:
-        """The mass that reflection moves from above x to below it."""
+    def _reflected(self, x: Floats, mass: Floats) -> Floats:
+        """The mass that reflection moves from above x to below it, to the rounding of `mass`."""
         assert self._walls is not None
         moved, ends = np.zeros(len(x)), self._line.values[[0, -1]] + self._origin
+        falls = _UNSEEN - np.log(np.maximum(mass / self._total, 5e-324))
+        reach = self._width * radial.reach(self._kernel, falls)
         for side in (-1, 1):
             for count, image in enumerate(self._walls.reflections(x, 0, side)):
-                if not (side * (image - ends[int(side > 0)]) < self._reach).any():
+                if not len(near := np.flatnonzero(side * (image - ends[int(side > 0)]) < reach)):
                     break
-                moved += side * (-1) ** count * self._line.masses(image - self._origin)[side > 0]
+                beyond = self._line.masses(image[near] - self._origin, mass[near])[side > 0]
+                moved[near] += side * (-1) ** count * beyond
         return moved
 
     def quantile(self, shares: Floats) -> Floats:
