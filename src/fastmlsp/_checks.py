@@ -1,5 +1,6 @@
 """Checks of arrays and arguments. Each error names the argument and the cause."""
 
+import functools
 import numbers
 import sys
 from collections.abc import Collection, Mapping
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
+
+_SHORT_ROW = 16
 
 
 class NonFiniteError(ValueError):
@@ -155,8 +158,11 @@ def as_ranges(ranges: Any, columns: int) -> list[Floats | None]:
 
 def finite_rows(rows: NDArray[Any]) -> NDArray[np.bool_]:
     finite = np.isfinite(rows)
-    # NumPy is slow to reduce along short rows.
-    return np.ones(len(rows), np.bool_) if finite.all() else np.asarray(finite.all(axis=1))
+    if finite.all():
+        return np.ones(len(rows), np.bool_)
+    if type(finite) is not np.ndarray or finite.shape[1] > _SHORT_ROW:
+        return np.asarray(finite.all(axis=1))
+    return functools.reduce(np.logical_and, finite.T)  # NumPy is slow to reduce along short rows.
 
 
 def missing_labels(labels: NDArray[Any]) -> NDArray[np.bool_]:

@@ -321,7 +321,7 @@ class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
                 problem = chunk.describe_non_finite(int(kept.argmin()))
                 raise ValueError(f'{problem}. To drop such rows, set nan_policy="omit".')
             kept &= chunk.weighty_rows()
-            used = chunk.subset(kept)
+            used = chunk.subset(np.flatnonzero(kept))
             summary = self._note_dropped(self._summarise(used, settings), chunk, kept)
         tally = Tally.of(len(used.rows), len(chunk.rows) - len(used.rows), used.weights)
         return Fitted(settings, chunk.columns, tally, summary)

@@ -47,4 +47,4 @@ def tabulated(function: Callable[[Floats], Floats], wholes: Floats) -> Floats:
     low, high = float(wholes.min(initial=np.inf)), float(wholes.max(initial=-np.inf))
     if not 0 <= high - low < wholes.size / 2:
         return function(wholes)
-    return function(low + np.arange(high - low + 1)).take((wholes - low).astype(np.intp))
+    return function(low + np.arange(high - low + 1)).take((wholes - low).astype(np.intp), axis=0)

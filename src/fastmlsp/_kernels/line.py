@@ -16,6 +16,7 @@ RUN = 8
 SMOOTH_ORDER = 18
 _SMOOTH_RADIUS = 0.7  # In lengths over which the summand falls by e; 0.7**18 / 18! is 2e-19.
 _NEGLIGIBLE = 2.0**-58
+_NEVER_NEGLIGIBLE = 8.0  # Up to this distance, so the test can be spared.
 
 
 class Runs(NamedTuple):
@@ -102,7 +103,10 @@ def _one_side(runs: Runs, kind: int, table: Any, q: float, at: int, step: int) -
         if kind == POLYNOMIAL:
             if not near * near < SUPPORT:
                 break
-        elif not _expand(kind, table, near, everything, 1, 1.0) > _NEGLIGIBLE * abs(total):
+        elif not (
+            near < _NEVER_NEGLIGIBLE
+            or _expand(kind, table, near, everything, 1, 1.0) > _NEGLIGIBLE * abs(total)
+        ):
             break
         edge = at + (step < 0)  # Runs start or end here, depending on the direction.
         level = min(level + 1, levels - 1)

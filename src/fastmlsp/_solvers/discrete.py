@@ -61,7 +61,7 @@ class _Scores(Scorer):
         """Columns with `large` rates are not in the maps, whose terms would cancel."""
         self.count, self._operations = possible.count, possible._operations
         self._possible, self._impossible, self._factorials = possible, impossible, factorials
-        self._large, self._large_rates = large, rates[:, large]
+        self._large, self._rates = large, rates
 
     def _block(self, rows: NDArray[Any], mode: int, out: Floats) -> bool:
         if self._impossible is None and not len(self._factorials) and not len(self._large):
@@ -76,9 +76,9 @@ class _Scores(Scorer):
                 some = rows if len(columns) == rows.shape[1] else np.asarray(rows)[:, columns]
                 factorials = tabulated(special.gammaln, np.add(some, 1.0, dtype=np.float64))
                 scores -= np.einsum("ij->i", factorials)[:, None]
-            if len(self._large):
-                some = np.asarray(rows)[:, self._large]
-                scores += np.transpose([poisson.log_masses(some, x) for x in self._large_rates])
+            for k in self._large.tolist():
+                at_rates = functools.partial(poisson.log_masses, rates=self._rates[:, k])
+                scores += tabulated(at_rates, np.array(rows[:, k], np.float64))
             out[:] = from_scores(scores, mode)
         return bool(np.isfinite(scores).all())
 

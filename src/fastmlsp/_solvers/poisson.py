@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
-from numpy.typing import NDArray
 from scipy import special
 
 from fastmlsp._checks import Floats
@@ -31,13 +30,13 @@ def _half_deviance(x: Floats, rate: Any) -> Floats:
 
 
 @np.errstate(all="ignore")
-def log_masses(rows: NDArray[Any], rates: Floats) -> Floats:
-    """Of each row. The large terms of x log(rate) - rate - log(x!) cancel beforehand."""
-    x = rows.astype(np.float64)
+def log_masses(counts: Floats, rates: Floats) -> Floats:
+    """Of each count at each rate. The large terms of x log(rate) - rate - log(x!) cancel beforehand."""
+    x = counts[:, None]
     plain = special.xlogy(x, rates) - rates - special.gammaln(x + 1)
     stirling = np.log(2 * math.pi * x) / 2 + (1 - 1 / (30 * x * x)) / (12 * x)
     logs = np.where(x > LARGE_COUNT, -_half_deviance(x, rates) - stirling, plain)
-    return np.where(np.isinf(x), -math.inf, logs).sum(axis=1)
+    return np.where(np.isinf(x), -math.inf, logs)
 
 
 def _asymptotic_tail(counts: Floats, rate: float, *, upper: bool) -> Floats:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlsp._checks import Floats, finite_rows, missing_labels
+from fastmlsp._checks import Floats, Indices, finite_rows, missing_labels
+from fastmlsp._compute.views import pick
 
 
 class Columns(NamedTuple):
@@ -68,9 +69,10 @@ class Chunk(NamedTuple):
     y_names: tuple[str, ...] | None = None
     place: Place = Place()
 
-    def subset(self, keep: Any) -> Chunk:
-        weights, y = (None if x is None else x[keep] for x in (self.weights, self.y))
-        return self._replace(rows=self.rows[keep], weights=weights, y=y)
+    def subset(self, which: Indices) -> Chunk:
+        rows = pick(self.rows, which) if type(self.rows) is np.ndarray else self.rows[which]
+        weights, y = (None if x is None else x[which] for x in (self.weights, self.y))
+        return self._replace(rows=rows, weights=weights, y=y)
 
     def finite_rows(self) -> NDArray[np.bool_]:
         finite = finite_rows(self.rows)

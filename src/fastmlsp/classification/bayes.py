@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from typing import Any
 
 import numpy as np
@@ -64,11 +65,12 @@ class _Product:
         terms = [
             (solve(np.zeros(len(log_priors)), normalised), places) for solve, places in self._solved
         ]
-        return summed(
-            lambda rows: (
-                np.sum([term(rows[:, at], SCORES)[0] for term, at in terms], axis=0) + log_priors
-            )
-        )
+
+        def total(rows: NDArray[Any]) -> Floats:
+            logs = (term(rows[:, places], SCORES)[0] for term, places in terms)
+            return functools.reduce(operator.iadd, logs) + log_priors
+
+        return summed(total)
 
     @functools.cached_property
     def posteriors(self) -> Scores:

@@ -29,7 +29,7 @@ _WHY_PASSES = "LogisticRegression reads the rows once for each Newton step"
 
 def _coded(classes: Any, has_dropped: bool, chunk: Chunk) -> logistic.CodedRows:
     if has_dropped:
-        chunk = chunk.subset(chunk.finite_rows() & chunk.weighty_rows())
+        chunk = chunk.subset(np.flatnonzero(chunk.finite_rows() & chunk.weighty_rows()))
     assert chunk.y is not None
     seen, (codes, first, _) = labels.encode(chunk.y)
     places = np.searchsorted(classes, seen).astype(np.min_scalar_type(len(classes)))
