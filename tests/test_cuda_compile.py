@@ -11,7 +11,6 @@ from fastmlsp._compute.binning import Binner, Filled
 from fastmlsp._compute.cloud import Cloud
 from fastmlsp._compute.scatter import Labels
 from fastmlsp._kernels.profiles import PROFILES
-from tests.helpers import run_python
 
 runtime = pytest.importorskip("fastmlsp._kernels.cuda.runtime")
 if runtime.SIMULATED:
@@ -143,17 +142,5 @@ def test_the_scatter(ptx, columns, dtype, weighted, labelled, diagonal):
     assert any("bar.sync" in code for code in ptx) != diagonal
 
 
-def test_cuda_compiles_without_row_stack():
-    """NumPy 2.5 has none. An older one is made to look like it, once its other users have loaded."""
-    code = """
-        import numba.np.arrayobj, numpy as np, scipy.linalg
-        vars(np).pop("row_stack", None)
-        from fastmlsp._kernels.cuda.runtime import cuda
-        assert not hasattr(np, "row_stack")
-
-        def clear(x):
-            x[0] = 0
-
-        print(cuda.compile_ptx(clear, "void(float64[:])", cc=(9, 0))[0])
-    """
-    assert ".entry" in run_python(code)
+def test_loading_cuda_leaves_numpy_as_it_was():
+    assert not hasattr(np, "row_stack")

@@ -161,9 +161,7 @@ def test_cov_and_corrcoef_pass_numpys_own_tests(tmp_path):
         os.chdir(sys.argv[1])
         numpy.cov = fastmlsp.cov
         numpy.corrcoef = fastmlsp.corrcoef
-        # NumPy 2.3 still tests two arguments of corrcoef that did nothing, and are gone from 2.4.
-        chosen = "TestCov or (TestCorrCoef and not test_ddof and not test_bias)"
-        sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "-k", chosen,
+        sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "-k", "TestCov or TestCorrCoef",
                               "--pyargs", "numpy.lib.tests.test_function_base"]))
     """
     assert " passed" in run_python(code, tmp_path)

@@ -53,7 +53,7 @@ class Process:
         try:
             if self.connection.poll(PATIENCE_SECONDS):
                 return Reply(*self.connection.recv())
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.close()
             return Reply("error", f"the process died with status {self.process.returncode}")
         self.close()

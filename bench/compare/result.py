@@ -63,4 +63,4 @@ def same_answer(base, new, tolerance):
         largest = np.abs(old[np.isfinite(old)]).max(initial=0)
         return np.allclose(array, old, rtol=0, atol=tolerance * largest, equal_nan=True)
 
-    return len(base) == len(new) and all(map(same, base, new))
+    return len(base) == len(new) and all(map(same, base, new, strict=True))

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from fastmlsp.regression.kernel import KernelRegression as KernelRegression
     from fastmlsp.regression.least_squares import LeastSquares as LeastSquares
 
-__version__ = "0.2.2"
+__version__ = "0.3.0"
 
 _HOMES = {
     "KernelDensity": "density.kde",

@@ -1,11 +1,9 @@
 """Fitting from files so that a killed run can go on where it stopped."""
 
-from __future__ import annotations
-
 import os
 import time
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from fastmlsp import _archive
 from fastmlsp._estimator import Estimator
@@ -14,8 +12,6 @@ from fastmlsp._load import from_content, read_content
 from fastmlsp._progress import Progress
 from fastmlsp._sources.scan import Scan
 from fastmlsp._sources.text_options import TextOptions
-
-E = TypeVar("E", bound=Estimator[Any, Any])
 
 _WORK_PER_SAVE = 10  # Bounds the share of the time that saving a large state takes.
 
@@ -26,7 +22,9 @@ def _stamps(source: Scan) -> dict[str, Any]:
     return {name: [x.st_size, x.st_mtime_ns, x.st_ctime_ns] for name, x in stats.items()}
 
 
-def _resumed(fresh: E, path: Path, job: dict[str, Any]) -> tuple[E, tuple[int, int]]:
+def _resumed[E: Estimator[Any, Any]](
+    fresh: E, path: Path, job: dict[str, Any]
+) -> tuple[E, tuple[int, int]]:
     content = read_content(path)
     if "checkpoint" not in content:
         raise ValueError(f"{path} is a saved model, not a checkpoint.")
@@ -47,7 +45,7 @@ def _resumed(fresh: E, path: Path, job: dict[str, Any]) -> tuple[E, tuple[int, i
     return model, earlier["next"]
 
 
-def fit_with_checkpoint(
+def fit_with_checkpoint[E: Estimator[Any, Any]](
     estimator: E,
     source: Scan,
     y: Any = None,

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int64]
+type Floats = NDArray[np.float64]
+type Indices = NDArray[np.int64]
 
 _SHORT_ROW = 16
 
@@ -148,7 +148,7 @@ def as_ranges(ranges: Any, columns: int) -> list[Floats | None]:
         shared = ranges is None or (len(ranges) == 2 and all(np.isscalar(end) for end in ranges))
         given = [ranges] * columns if shared else list(ranges)
         pairs = [None if x is None else as_numbers(x, "range").astype(np.float64) for x in given]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise wrong from None
     fits = (x is None or (x.shape == (2,) and -np.inf < x[0] < x[1] < np.inf) for x in pairs)
     if len(pairs) != columns or not all(fits):

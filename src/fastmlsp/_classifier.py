@@ -1,7 +1,5 @@
 """What every classifier offers, given a score for each class."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from typing import Any, Self
@@ -13,7 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from fastmlsp._checks import Floats, Indices, as_priors, missing_labels
 from fastmlsp._compute.scoring import from_scores
-from fastmlsp._fitted import Model, S
+from fastmlsp._fitted import Summary
 from fastmlsp._kernels.scoring import BEST, HIGHEST, LOG_POSTERIORS, POSTERIORS
 from fastmlsp._queries import Queryable
 from fastmlsp._sources.chunks import Chunk
@@ -45,7 +43,7 @@ def log_of(priors: Floats) -> Floats:
         return np.log(priors)
 
 
-class Classifier(ClassifierMixin, Queryable[S, Model]):  # type: ignore[misc]
+class Classifier[S: Summary, Model](ClassifierMixin, Queryable[S, Model]):  # type: ignore[misc]
     def _class_moments(self) -> ClassMoments:
         raise NotImplementedError
 
@@ -114,7 +112,7 @@ class Classifier(ClassifierMixin, Queryable[S, Model]):  # type: ignore[misc]
         return out
 
 
-class PosteriorClassifier(Classifier[S, Model]):
+class PosteriorClassifier[S: Summary, Model](Classifier[S, Model]):
     """Its scores are log-posteriors, up to a term that the classes share."""
 
     @over_chunks

@@ -9,12 +9,12 @@ from typing import Any
 
 
 def _default_threads() -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    usable = os.process_cpu_count() or 1
     for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
         outermost = os.environ.get(name, "").split(",")[0].strip()
         if outermost.isdecimal() and int(outermost) > 0:
-            return min(int(outermost), usable or 1)
-    return usable or 1
+            return min(int(outermost), usable)
+    return usable
 
 
 _permanent: dict[str, Any] = {"threads": _default_threads(), "progress": "auto", "device": "cpu"}

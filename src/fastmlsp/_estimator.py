@@ -4,15 +4,13 @@ An estimator says how a chunk becomes a summary and how a summary is solved. Sum
 change once made, and a call swaps in its result last, so a failed call changes nothing.
 """
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import functools
 import operator
 import os
 from dataclasses import replace
-from typing import Any, ClassVar, Generic, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +20,7 @@ from sklearn.exceptions import NotFittedError
 from fastmlsp import _archive
 from fastmlsp._checks import NonFiniteError, by_label, check_choice
 from fastmlsp._compute import blas
-from fastmlsp._fitted import Fitted, Model, S, Settings, check_same_columns, differences
+from fastmlsp._fitted import Fitted, Settings, Summary, check_same_columns, differences
 from fastmlsp._sources.chunks import Chunk, Columns
 from fastmlsp._sources.kinds import is_chunked
 from fastmlsp._sources.reader import Reader
@@ -32,7 +30,7 @@ from fastmlsp._summaries.tally import WEIGHT_KINDS, Tally
 _IMMUTABLE = frozenset({type(None), str, int, float, bool})
 
 
-class Estimator(BaseEstimator, Generic[S, Model]):  # type: ignore[misc]
+class Estimator[S: Summary, Model](BaseEstimator):  # type: ignore[misc]
     _summary_type: ClassVar[Any]
     _summary_settings: ClassVar[tuple[str, ...]] = ()
     """The settings that shape the summary, and so cannot change between chunks."""

@@ -1,10 +1,8 @@
 """What fitting leaves on an estimator, and whether two such states can be joined."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -27,12 +25,8 @@ class Summary(Protocol):
     def from_content(cls, content: dict[str, Any]) -> Self: ...
 
 
-S = TypeVar("S", bound=Summary)
-Model = TypeVar("Model")
-
-
 @dataclass
-class Fitted(Generic[S, Model]):
+class Fitted[S: Summary, Model]:
     settings: Settings
     columns: Columns
     tally: Tally
@@ -68,7 +62,7 @@ def _same(first: Any, second: Any) -> bool:
     if isinstance(first, BaseEstimator) and type(first) is type(second):
         return _same(*(list(x.get_params(deep=False).values()) for x in (first, second)))
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
-        return len(first) == len(second) and all(map(_same, first, second))
+        return len(first) == len(second) and all(map(_same, first, second, strict=True))
     return first is second or bool(np.array_equal(first, second))
 
 

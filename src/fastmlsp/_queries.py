@@ -11,11 +11,11 @@ from fastmlsp._checks import Floats, finite_rows
 from fastmlsp._compute.cuda.arrays import to_host
 from fastmlsp._compute.scoring import Scorer
 from fastmlsp._estimator import Estimator
-from fastmlsp._fitted import Model, S
+from fastmlsp._fitted import Summary
 from fastmlsp._sources.chunks import Chunk
 
 
-class Queryable(Estimator[S, Model]):
+class Queryable[S: Summary, Model](Estimator[S, Model]):
     """An estimator that has a result for each new row."""
 
     def _rows(self, X: Any) -> NDArray[Any]:

@@ -105,7 +105,9 @@ def _free_form():
         X = np.asarray(X)
         edges = [np.histogram_bin_edges(column, 32) for column in X.T]
         counts = np.array([np.histogramdd(X[y == k], edges)[0] for k in np.unique(y)])
-        return counts.argmax(axis=0)[*map(np.searchsorted, (x[1:-1] for x in edges), X.T)]
+        return counts.argmax(axis=0)[
+            *map(np.searchsorted, (x[1:-1] for x in edges), X.T, strict=True)
+        ]
 
     def by_histogram(X, y, w):
         return fm.BayesClassifier(fm.Histogram(32)).fit(X, y).predict(X)

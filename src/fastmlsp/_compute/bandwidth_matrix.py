@@ -1,7 +1,5 @@
 """A bandwidth matrix H, factored so that no unit of measure can overflow it."""
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass

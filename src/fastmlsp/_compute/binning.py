@@ -1,7 +1,5 @@
 """Histograms of arrays of any real type, shape and layout, on the pool."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Which blocks of the grid a Gauss transform needs, and what they will cost."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from typing import Any

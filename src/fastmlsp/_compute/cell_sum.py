@@ -5,8 +5,6 @@ kernel over the cell. The remainder of that, and the least and most that the cel
 bounded by a slightly wider Gaussian at the cell's centre: one more kernel sum bounds all three.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Sets of lattice cells, and sorting rows by the cell or class that they fall in."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Weighted samples and the change of coordinates that gives their kernel radius one."""
 
-from __future__ import annotations
-
 import functools
 import math
 

@@ -1,7 +1,5 @@
 """Rows whose columns are separate arrays, as in Arrow and Polars, for reading without a copy."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Gaussian sums on a grid: from a mesh, and where those are faint, from the samples nearby."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -4,8 +4,6 @@ Costs are nanoseconds of one core. They follow the vector width but not the numb
 neither does the result.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

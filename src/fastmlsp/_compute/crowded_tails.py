@@ -13,7 +13,7 @@ from fastmlsp._checks import Floats
 from fastmlsp._compute import pool
 from fastmlsp._compute.cells import CellSet
 
-Masses = Callable[[Floats], tuple[Floats, Floats]]
+type Masses = Callable[[Floats], tuple[Floats, Floats]]
 
 _DEGREE = 19
 # Cells are a power of two wide, so nodes of 11 binary places are exact at any origin within reach.

@@ -1,7 +1,5 @@
 """Sums of a compact kernel at all points of a grid."""
 
-from __future__ import annotations
-
 import functools
 import math
 import operator

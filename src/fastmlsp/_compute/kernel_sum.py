@@ -1,7 +1,5 @@
 """Kernel sums to a tolerance: from a grid where that is certain, from the samples elsewhere."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -24,7 +22,7 @@ from fastmlsp._kernels.gridding import nearest_box
 from fastmlsp._kernels.panels import PANEL
 from fastmlsp._kernels.profiles import Gaussian
 
-Rim = tuple[Indices, PairSum]
+type Rim = tuple[Indices, PairSum]
 
 _USELESS_FLOOR = -100.0  # Too low to make any sum sure.
 

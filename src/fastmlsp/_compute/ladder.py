@@ -1,7 +1,5 @@
 """Finding many values among rising numbers, and drawing by weight."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from fastmlsp._checks import Floats, Indices

@@ -1,7 +1,5 @@
 """Cells that stand for their samples through moments, and that coarsen and merge exactly."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +16,7 @@ from fastmlsp._compute.views import as_block, pick
 from fastmlsp._kernels import lattice
 from fastmlsp._kernels.lattice import ORDER
 
-Weighted = tuple[Floats, Floats | None]
+type Weighted = tuple[Floats, Floats | None]
 
 _ROWS_PER_TASK = 1 << 17
 _NODES = chebyshev.chebpts1(ORDER)

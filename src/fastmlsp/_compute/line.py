@@ -1,7 +1,5 @@
 """Densities and tail masses in one dimension, in O(log n) a query and exact to rounding."""
 
-from __future__ import annotations
-
 import functools
 import math
 

@@ -4,8 +4,6 @@ On the grid, every sum sees the same approximate kernel. The result is therefore
 regression under that kernel, and `Lines.errors` bounds how far such a change can move it.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple

@@ -4,8 +4,6 @@ Samples are spread to the nodes, and a slightly narrower Gaussian is summed from
 points, an axis at a time. docs/accuracy.md derives the bounds.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import operator

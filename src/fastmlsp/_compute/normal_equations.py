@@ -1,7 +1,5 @@
 """The moments of [X y], with the digits that least squares needs of them."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The cheapest way to sum over the samples themselves. What it prepares is kept."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

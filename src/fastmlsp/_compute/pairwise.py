@@ -1,7 +1,5 @@
 """What the methods that sum pairs share: choosing how precisely to form each distance."""
 
-from __future__ import annotations
-
 import bisect
 import enum
 import math

@@ -1,7 +1,5 @@
 """Gaussian sums at points of a grid, a patch at a time."""
 
-from __future__ import annotations
-
 import itertools
 import math
 

@@ -1,7 +1,5 @@
 """Sums of a compact kernel on a line of points, at a cost for each sample that ignores its width."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -9,13 +9,10 @@ import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from fastmlsp._config import config, setting
 from fastmlsp._progress import Progress
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 _MOST_WAVE_TASKS = 256
 _WAVE_BYTES = 1 << 27
@@ -26,7 +23,7 @@ def _alone() -> AbstractContextManager[None]:
     return config(threads=1)
 
 
-class _Job(Generic[Task, Result]):
+class _Job[Task, Result]:
     """Tasks that the caller and any workers who turn up take in turn."""
 
     def __init__(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> None:
@@ -96,7 +93,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.reset)
 
 
-def run(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+def run[Task, Result](function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """Return `[function(task) for task in tasks]`, computed on the configured threads.
 
     Ctrl-C takes effect between tasks, so none should take more than some tens of milliseconds.
@@ -108,7 +105,7 @@ def run(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Resul
     return job.finish()
 
 
-def run_in_waves(
+def run_in_waves[Task, Result](
     function: Callable[[Task], Result], tasks: Sequence[Task], result_bytes: int
 ) -> Iterator[Result]:
     """`run` for results that the caller adds up, and that would not all fit into memory."""

@@ -1,7 +1,5 @@
 """Queries that are points of a regular grid."""
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass

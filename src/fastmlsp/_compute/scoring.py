@@ -1,7 +1,5 @@
 """Linear and quadratic maps of rows of any type and layout, on the pool."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

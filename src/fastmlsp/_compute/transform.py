@@ -3,8 +3,6 @@
 No FFT is used, so an error stays near the samples that caused it and can be bounded there.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Iterable

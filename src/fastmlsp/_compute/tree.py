@@ -1,7 +1,5 @@
 """Kernel sums over the pairs that matter."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any

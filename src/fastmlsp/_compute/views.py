@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
 
-Piece = tuple[Any, ...]
+type Piece = tuple[Any, ...]
 
 
 def as_block(rows: NDArray[Any]) -> Floats:

@@ -11,7 +11,7 @@ least-squares fits that weigh the *relative* error equally out to a distance of 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev, polynomial
@@ -50,9 +50,6 @@ class Spreading(NamedTuple):
     variance: float
     reach: float
     absolute: float
-
-
-Design = TypeVar("Design", Windows, Spreading)
 
 
 def _gaussian(r: Any, variance: float = 1.0) -> Any:
@@ -106,7 +103,7 @@ def _design(width: int, spacing: float, relative: float) -> Windows:
     return Windows(width, spacing, spread, gather, taps, relative, absolute)
 
 
-def _widest(
+def _widest[Design: (Windows, Spreading)](
     design: Callable[[float], Design], relative: float, width: int, trusted: float
 ) -> Design:
     """The widest spacing whose absolute error stays below the relative one out to `trusted`."""

@@ -13,7 +13,7 @@ from fastmlsp._kernels.jit import inline
 from fastmlsp._kernels.register import F64, call_llvm
 from fastmlsp._kernels.tile import intrinsic
 
-Doubled = tuple[float, float]
+type Doubled = tuple[float, float]
 
 
 @intrinsic

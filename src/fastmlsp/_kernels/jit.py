@@ -8,13 +8,11 @@ import sys
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import llvmlite
 import numba
 from numba.core import caching, compiler, serialize
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fast-math: it makes isnan false and erases compensated sums. No runtime either, so kernels
 # cannot allocate, and passing an array to a helper costs no atomic reference count.
@@ -98,7 +96,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a serial function that Python calls, without the GIL and cached where possible."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     dispatcher.compile = _collector_paused()(dispatcher.compile)
@@ -107,7 +105,7 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a helper that only kernels call, into each of its callers."""
     own = {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": _HelperCompiler}
     return cast(Function, numba.njit(**own, **_OPTIONS)(function))

@@ -33,7 +33,7 @@ class Panels(NamedTuple):
     low: Any  # The same, or None where `high` alone is accurate enough.
     weight: Any  # (panels, PANEL), in the form that the kernel's profile wants.
 
-    def after(self, count: int) -> "Panels":
+    def after(self, count: int) -> Panels:
         """All but the first `count` points, which fill whole panels."""
         return Panels(*(None if array is None else array[count // PANEL :] for array in self))
 

@@ -4,8 +4,6 @@ Formulas written on `Register` read like scalar code and run once, at compile ti
 `fastmlsp._kernels.tile.lanewise` makes them callable from kernels.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -179,7 +177,7 @@ class Register:
         return self.instruction(f"llvm.{name}.{suffix}", *map(self.like, operands))
 
 
-Operand = Register | float
+type Operand = Register | float
 
 
 # Formulas that the GPU shares call these in place of methods, which a plain float lacks.

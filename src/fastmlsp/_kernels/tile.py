@@ -172,7 +172,7 @@ def _broadcast(formula: Callable[..., Any], kinds: Sequence[types.Type]) -> Any:
                 return Register.filled(builder, value)
             return getattr(kind, "instance_class", None)
 
-        return formula(*map(operand, kinds, values))
+        return formula(*map(operand, kinds, values, strict=True))
 
     def placeholder(kind: types.Type) -> ir.Value:
         if isinstance(kind, Tile):

@@ -1,11 +1,9 @@
 """A Gaussian kernel density estimate from compressed samples."""
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,8 +24,6 @@ from fastmlsp._solvers.spread import WeightedSample
 from fastmlsp._solvers.walls import Walls
 from fastmlsp._summaries.examples import Examples
 from fastmlsp._summaries.samples import Samples
-
-Held = TypeVar("Held", Samples, Examples)
 
 _LEAST_RTOL = 1e-8  # What rounding in the cells' moments leaves within reach.
 _HOPELESS = 10  # The tolerance grows with |log p|, which is seldom larger in the bulk.
@@ -52,7 +48,9 @@ def stand_ins(sample: WeightedSample, samples: Samples, unit: float) -> Weighted
     return replace(sample.with_points(rounded, weights / unit), scatter=scatter, has_counts=True)
 
 
-def within_budget(samples: Held, settings: Any, kernel: str = "gaussian") -> Held:
+def within_budget[Held: (Samples, Examples)](
+    samples: Held, settings: Any, kernel: str = "gaussian"
+) -> Held:
     """Compress `samples` if they exceed `max_memory`; raise if that is known to break `rtol`."""
     limit, rtol, columns = settings.max_memory, settings.rtol, samples.columns
     if samples.lattice is None and samples.nbytes <= limit:

@@ -4,8 +4,6 @@ A cell acts through signed weights on its nodes: one set for the rows' weights, 
 target. The sums that a regression needs are then kernel-weighted means of those numbers.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The distribution function and quantiles of a kernel density estimate of one variable."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Independent Bernoulli or Poisson columns, for one class or several."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable

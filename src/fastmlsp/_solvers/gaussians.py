@@ -1,7 +1,5 @@
 """Gaussian densities from moments, alone or one for each class."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable

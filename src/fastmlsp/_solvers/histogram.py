@@ -1,7 +1,5 @@
 """A histogram as a density that is constant within each cell."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any

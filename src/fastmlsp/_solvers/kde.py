@@ -1,7 +1,5 @@
 """From samples and settings to a kernel density estimate in the data's own units."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Fisher's discriminant directions."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

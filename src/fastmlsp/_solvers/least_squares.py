@@ -1,7 +1,5 @@
 """A least-squares fit with its choice of penalty and its statistics."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any

@@ -1,7 +1,5 @@
 """The solution of normal equations, of least norm where they have many."""
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np

@@ -4,8 +4,6 @@ Parameters have a row for each class, or one row for two classes: the slopes on 
 columns, then the score at their centre.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math
@@ -48,7 +46,7 @@ class CodedRows(NamedTuple):
         return CodedRows(*(None if array is None else array[keep] for array in self))  # type: ignore[arg-type]
 
 
-Reading = Callable[[Callable[[CodedRows], Any], Callable[[Any, Any], Any]], Any]
+type Reading = Callable[[Callable[[CodedRows], Any], Callable[[Any, Any], Any]], Any]
 """Reads all rows once: applies a function to each part, and combines the results with another."""
 
 

@@ -1,7 +1,5 @@
 """A solved kernel density estimate: one kernel on each sample, reflected at the walls."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Iterator

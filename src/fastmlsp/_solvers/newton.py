@@ -1,7 +1,5 @@
 """Minimise a smooth convex function by Newton steps, reusing a Hessian while it serves."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from collections.abc import Callable
@@ -11,7 +9,7 @@ import numpy as np
 
 from fastmlsp._checks import Floats
 
-Solver = Callable[[Floats], Floats]
+type Solver = Callable[[Floats], Floats]
 """Multiplies by an inverse Hessian."""
 
 _REMEMBERED_STEPS = 30

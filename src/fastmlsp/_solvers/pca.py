@@ -1,7 +1,5 @@
 """Principal components that keep their accuracy when columns differ widely in scale."""
 
-from __future__ import annotations
-
 import functools
 import numbers
 from typing import Any

@@ -1,7 +1,5 @@
 """Plug-in bandwidths for one column: Sheather-Jones, its improved form, and a choice of them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

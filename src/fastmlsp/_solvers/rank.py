@@ -1,7 +1,5 @@
 """The directions in which data varies by more than the rounding of its input."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -4,8 +4,6 @@ Scales are in units of the column's range. The first spectrum bins the whole ran
 made on demand, shorten the gaps that are wide for their scale, so outliers cost no resolution.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 

@@ -1,7 +1,5 @@
 """A kernel regression in the data's own units."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The bandwidth of a kernel regression, by leave-one-out cross-validation."""
 
-from __future__ import annotations
-
 import itertools
 import math
 

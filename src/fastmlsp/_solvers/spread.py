@@ -1,7 +1,5 @@
 """Measures of the spread of weighted samples, for the bandwidth rules."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace

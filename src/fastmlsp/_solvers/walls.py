@@ -1,7 +1,5 @@
 """Bounds on the columns, which reflect the kernels' mass back inside."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator
@@ -44,7 +42,7 @@ class Walls(NamedTuple):
                 (-math.inf if a is None else a, math.inf if b is None else b) for a, b in pairs
             ]
             low, high = as_numbers(sides, "bounds").astype(np.float64).T
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise wrong from None
         if low.shape != (columns,) or not (low < high).all():
             raise wrong

@@ -1,7 +1,5 @@
 """Parquet and `.npy` files, with the interface of `TextFile`."""
 
-from __future__ import annotations
-
 import contextlib
 import mmap
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Checked rows, as estimators receive them from any source."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

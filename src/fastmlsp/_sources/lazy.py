@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from fastmlsp._progress import Progress
 from fastmlsp._sources import partitions
 from fastmlsp._sources.kinds import is_chunked, is_dask
 from fastmlsp._sources.tables import Table
-
-Rest = ParamSpec("Rest")
 
 
 def each_chunk(items: Iterator[Any], call: Callable[[Any], Any]) -> Iterator[Any]:
@@ -33,7 +31,7 @@ def each_chunk(items: Iterator[Any], call: Callable[[Any], Any]) -> Iterator[Any
             progress.reach(done := done + len(item))
 
 
-def over_chunks(
+def over_chunks[**Rest](
     method: Callable[Concatenate[Any, Any, Rest], Any],
 ) -> Callable[Concatenate[Any, Any, Rest], Any]:
     """Let a method of rows yield chunks for a scan or an iterator, and stay lazy for Dask."""

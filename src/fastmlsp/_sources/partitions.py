@@ -1,7 +1,5 @@
 """Dask collections: each partition is worked on where it lies."""
 
-from __future__ import annotations
-
 import copy
 import functools
 import math

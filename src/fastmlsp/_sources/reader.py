@@ -1,7 +1,5 @@
 """From any input to checked chunks, and from the chunks to one result."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple

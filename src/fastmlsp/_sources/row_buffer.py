@@ -1,7 +1,5 @@
 """Small chunks that wait to be summarised together, so that a row costs about a microsecond."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -74,7 +72,7 @@ class RowBuffer:
         except AttributeError:
             return False
         # 1 and 1.0 are equal, but as `n_components` they differ.
-        is_unchanged = all(map(operator.is_, self._settings_of(owner), self._settings))
+        is_unchanged = all(map(operator.is_, self._settings_of(owner), self._settings, strict=True))
         if not (is_unchanged and 0 < (count := len(X)) <= self._capacity - self.count):
             return False
         if taken := append_if_valid(X, y, weights, self.count, *self._flat):

@@ -1,7 +1,5 @@
 """Files as a lazy source of chunks, which can be read again and again."""
 
-from __future__ import annotations
-
 import codecs
 import contextlib
 import functools
@@ -26,7 +24,7 @@ from fastmlsp._sources.tables import Table, frame_of
 from fastmlsp._sources.text_file import TextFile
 from fastmlsp._sources.text_options import NA_VALUES, TextOptions
 
-File = TextFile | ParquetFile | ArrayFile
+type File = TextFile | ParquetFile | ArrayFile
 
 
 # DuckDB refuses the few characters in which Windows' code page differs from Latin-1.

@@ -1,7 +1,5 @@
 """Columns with names: pandas, Polars and Arrow tables through Narwhals, and pieces of files."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

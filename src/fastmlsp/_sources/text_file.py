@@ -1,7 +1,5 @@
 """Delimited text, through DuckDB. Its defaults change data without a word, so all are set here."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import glob

@@ -1,7 +1,5 @@
 """One axis of a histogram: fixed edges, or cells of a lattice that doubles to hold every value."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

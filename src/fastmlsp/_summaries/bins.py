@@ -1,7 +1,5 @@
 """The summary of a histogram."""
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass, replace
@@ -65,7 +63,7 @@ class Table:
 
     @staticmethod
     def edges_for(axes: tuple[Axis, ...], extent: Floats) -> list[Floats]:
-        return list(map(Axis.edges_of, axes, Table.cells_for(axes, extent)))
+        return list(map(Axis.edges_of, axes, Table.cells_for(axes, extent), strict=True))
 
     @classmethod
     def of(cls, axes: tuple[Axis, ...], rows: NDArray[Any], weights: Floats | None) -> Table:

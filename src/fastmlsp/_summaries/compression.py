@@ -1,7 +1,5 @@
 """Fit samples into a memory budget: crowded cells keep moments, and sparse ones their points."""
 
-from __future__ import annotations
-
 import functools
 from typing import NamedTuple
 
@@ -13,7 +11,7 @@ from fastmlsp._compute.distinct import are_usual, distinct_rows, fill_limits
 from fastmlsp._compute.lattice import Lattice, Weighted, cell_bytes, cell_keys
 from fastmlsp._compute.views import pick
 
-Batches = list[Weighted]
+type Batches = list[Weighted]
 
 _FULL = 0.75  # The rest of the budget collects new rows between compressions.
 _LEAST_HITS = 3

@@ -1,7 +1,5 @@
 """The summary of a kernel regression: the rows with their targets, compressed if need be."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 

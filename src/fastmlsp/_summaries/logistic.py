@@ -1,7 +1,5 @@
 """What a logistic regression keeps. It is a result, so unlike the summaries it does not merge."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from fastmlsp._checks import Floats, checked_array

@@ -1,7 +1,5 @@
 """The summary behind every linear and Gaussian model: weight, mean and scatter of each class."""
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The summary of a least-squares problem."""
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The summary of a Bayes classifier: one part for each independent group of columns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,7 +54,9 @@ class Parts:
 
     def merged(self, other: Parts) -> Parts:
         others = (a and b and a.merged(b) for a, b in zip(self.others, other.others, strict=True))
-        return Parts(tuple(map(ClassMoments.merged, self.moments, other.moments)), tuple(others))
+        return Parts(
+            tuple(map(ClassMoments.merged, self.moments, other.moments, strict=True)), tuple(others)
+        )
 
     def content(self) -> dict[str, Any]:
         return {

@@ -1,7 +1,5 @@
 """The summary of a kernel density estimate: the samples themselves."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """How many rows there were, and what their weights amount to."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

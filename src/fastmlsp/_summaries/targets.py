@@ -1,7 +1,5 @@
 """What a regression's y looks like."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray

@@ -1,7 +1,5 @@
 """Rows themselves while there are fewer of them than columns, and their moments after that."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

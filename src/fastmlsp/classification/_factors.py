@@ -1,7 +1,5 @@
 """One density for each class over one group of columns, whatever the kind of density."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable
@@ -35,8 +33,8 @@ from fastmlsp.density.gaussian import Gaussian
 from fastmlsp.density.histogram import Histogram
 from fastmlsp.density.kde import KernelDensity
 
-Scores = Callable[[NDArray[Any], int], tuple[Floats, Indices]]
-Solved = Callable[[Floats, bool], Scores]
+type Scores = Callable[[NDArray[Any], int], tuple[Floats, Indices]]
+type Solved = Callable[[Floats, bool], Scores]
 """From log-priors, and whether scores must be true log-densities, to a function like a `Scorer`."""
 
 

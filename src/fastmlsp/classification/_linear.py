@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._classifier import Classifier
 from fastmlsp._compute.scoring import Linear
-from fastmlsp._fitted import S
+from fastmlsp._fitted import Summary
 from fastmlsp._sources.lazy import over_chunks
 
 
@@ -30,7 +30,7 @@ class Planes:
         return Linear(self.mean, np.pad(self.slopes, [(0, 0), (1, 0)]), np.append(0, self.heights))
 
 
-class LinearClassifier(Classifier[S, Planes]):
+class LinearClassifier[S: Summary](Classifier[S, Planes]):
     @property
     def coef_(self) -> Floats:
         """Of shape (n_classes, n_features), or (1, n_features) for two classes."""

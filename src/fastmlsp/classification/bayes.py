@@ -1,7 +1,5 @@
 """Classification by Bayes' rule over any density."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from typing import Any
@@ -159,7 +157,9 @@ class BayesClassifier(PosteriorClassifier[Parts, _Product]):
             return summary
         return Parts(
             summary.moments,
-            tuple(map(Factor.within_budget, _factors(settings, columns), summary.others)),
+            tuple(
+                map(Factor.within_budget, _factors(settings, columns), summary.others, strict=True)
+            ),
         )
 
     def _solve(self, fitted: Fitted[Parts, _Product]) -> _Product:

@@ -1,7 +1,5 @@
 """Classification by least squares on coded labels."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -2,13 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from fastmlsp._compute.cuda.arrays import DeviceArray, is_on_device, like, on_device_of, wrap
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def as_array(x: Any) -> Any:
@@ -24,7 +22,7 @@ def _wrapped(argument: Any) -> Any:
     return view[()] if isinstance(view, DeviceArray) and not view.ndim else view
 
 
-def takes_device_arrays(function: Function) -> Function:
+def takes_device_arrays[Function: Callable[..., Any]](function: Function) -> Function:
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
         for argument in (*arguments, *keywords.values()):

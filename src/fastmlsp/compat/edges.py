@@ -1,7 +1,5 @@
 """NumPy's bin edges, to the last bit, with a limit on their number."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import operator
@@ -20,7 +18,7 @@ from fastmlsp._compute.extents import extremes, plain_quantiles
 from fastmlsp._compute.scatter import moments
 from fastmlsp.compat.devices import as_array, takes_device_arrays
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 _WORTH_A_KERNEL = 1 << 16
 

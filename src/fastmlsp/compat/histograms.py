@@ -1,7 +1,5 @@
 """NumPy's histogram functions, with its counts and edges."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """SciPy's `gaussian_kde`, evaluated by our kernels."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 
@@ -75,7 +73,9 @@ class gaussian_kde(scipy.stats.gaussian_kde):  # type: ignore[misc]
     def _mixture(self) -> Mixture | None:
         """The prepared sum, made again whenever SciPy's code has replaced one of its inputs."""
         inputs = dataset, weights, factor = self.dataset, self.weights, self.cho_cov
-        if self._prepared is None or not all(map(operator.is_, inputs, self._prepared[0])):
+        if self._prepared is None or not all(
+            map(operator.is_, inputs, self._prepared[0], strict=True)
+        ):
             mixture = None
             least, most, diagonal = weights.min(), weights.max(), factor.diagonal()
             positive = least >= 0 and 0 < diagonal.min() <= diagonal.max() < np.inf

@@ -9,7 +9,7 @@ from sklearn.base import DensityMixin
 from fastmlsp._checks import Floats, as_generator, as_shares, check_count
 from fastmlsp._compute import blockwise
 from fastmlsp._compute.cuda.arrays import to_host
-from fastmlsp._fitted import Model, S
+from fastmlsp._fitted import Summary
 from fastmlsp._queries import Queryable
 from fastmlsp._sources.chunks import Chunk
 from fastmlsp._sources.lazy import over_chunks
@@ -20,7 +20,7 @@ def shaped_like(values: Floats, argument: Any) -> Any:
     return values[0] if np.isscalar(argument) else values
 
 
-class Density(DensityMixin, Queryable[S, Model]):  # type: ignore[misc]
+class Density[S: Summary, Model](DensityMixin, Queryable[S, Model]):  # type: ignore[misc]
     _takes_flat = True
     _is_discrete = False
 

@@ -1,17 +1,15 @@
 """Densities that are solved from moments."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
-from fastmlsp._fitted import Model, Settings
+from fastmlsp._fitted import Settings
 from fastmlsp._sources.chunks import Chunk, Columns
 from fastmlsp._summaries.moments import ClassMoments, adopted
 from fastmlsp.density._base import Density
 
 
-class Parametric(Density[ClassMoments, Model]):
+class Parametric[Model](Density[ClassMoments, Model]):
     _summary_type = ClassMoments
 
     @property

@@ -1,7 +1,5 @@
 """Independent Bernoulli or Poisson columns."""
 
-from __future__ import annotations
-
 import math
 from typing import ClassVar
 

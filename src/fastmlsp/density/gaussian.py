@@ -1,7 +1,5 @@
 """The maximum-likelihood Gaussian."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """The streaming, mergeable histogram."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -100,7 +98,7 @@ class Histogram(Density[Bins, Steps]):
     @property
     def axes(self) -> list[PlottableAxis]:
         names = self._state().columns.names or [""] * self.n_features_in_
-        return list(map(PlottableAxis, self.edges_, names))
+        return list(map(PlottableAxis, self.edges_, names, strict=True))
 
     def values(self) -> Floats:
         """Return `counts_` as floats."""

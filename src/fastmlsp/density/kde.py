@@ -1,7 +1,5 @@
 """Kernel density estimation."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple, Self
 

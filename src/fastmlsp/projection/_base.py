@@ -8,13 +8,15 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastmlsp._checks import Floats
 from fastmlsp._compute.scoring import Linear
-from fastmlsp._fitted import Model, S
+from fastmlsp._fitted import Summary
 from fastmlsp._queries import Queryable
 from fastmlsp._sources.kinds import is_one_shot
 from fastmlsp._sources.lazy import over_chunks
 
 
-class _InMemory(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Queryable[S, Model]):  # type: ignore[misc]
+class _InMemory[S: Summary, Model](
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, Queryable[S, Model]
+):  # type: ignore[misc]
     """scikit-learn wraps this `transform` for `set_output`, which cannot take a lazy result."""
 
     def _maps(self) -> Sequence[Linear]:
@@ -32,7 +34,7 @@ class _InMemory(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Queryable[S, 
         return self._maps()[-1].count
 
 
-class Projection(_InMemory[S, Model], auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class Projection[S: Summary, Model](_InMemory[S, Model], auto_wrap_output_keys=None):  # type: ignore[call-arg]
     @over_chunks
     def transform(self, X: Any) -> Floats:
         """Return the projected rows, of shape (n_samples, n_components)."""

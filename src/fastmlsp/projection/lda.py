@@ -1,7 +1,5 @@
 """Linear discriminant analysis."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from numpy.typing import NDArray

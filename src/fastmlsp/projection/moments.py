@@ -1,7 +1,5 @@
 """Means, scatter and covariance, overall and by class, in one pass."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

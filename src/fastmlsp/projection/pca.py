@@ -1,7 +1,5 @@
 """Principal component analysis and whitening."""
 
-from __future__ import annotations
-
 import numbers
 from typing import Any
 

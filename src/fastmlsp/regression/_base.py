@@ -8,7 +8,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from fastmlsp._checks import as_numbers
 from fastmlsp._compute.column_set import ColumnSet
-from fastmlsp._fitted import Model, S
+from fastmlsp._fitted import Summary
 from fastmlsp._queries import Queryable
 from fastmlsp._sources.chunks import Chunk
 from fastmlsp._summaries.moments import ClassMoments
@@ -20,7 +20,7 @@ def targets_of(chunk: Chunk) -> tuple[NDArray[Any], Targets]:
     return chunk.y, Targets(chunk.y.shape[1:], chunk.y_names)
 
 
-class Regressor(MultiOutputMixin, RegressorMixin, Queryable[S, Model]):  # type: ignore[misc]
+class Regressor[S: Summary, Model](MultiOutputMixin, RegressorMixin, Queryable[S, Model]):  # type: ignore[misc]
     _takes_numeric_y = True
 
     def _as_y(self, y: Any) -> NDArray[Any]:

@@ -1,7 +1,5 @@
 """Kernel regression."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import Any
@@ -24,7 +22,7 @@ from fastmlsp._sources.lazy import over_chunks
 from fastmlsp._summaries.examples import Examples
 from fastmlsp.regression._base import Regressor, targets_of
 
-Model = Smoother | CompressedSmoother
+type Model = Smoother | CompressedSmoother
 
 _CELLS_PER_BANDWIDTH = 4  # With fewer, compressed rows could certify little.
 _MOST_WIDENING = 1.5

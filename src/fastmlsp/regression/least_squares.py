@@ -1,7 +1,5 @@
 """Linear least squares."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Arrays on a GPU, for code that must also run where there is none. Importing this is free."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import sys
@@ -128,7 +126,7 @@ def is_on_device(x: Any) -> bool:
         return True
     try:
         return x.__dlpack_device__()[0] in (DLPACK_GPU, _DLPACK_MANAGED)
-    except (AttributeError, TypeError, BufferError):  # Arrow refuses columns with nulls.
+    except AttributeError, TypeError, BufferError:  # Arrow refuses columns with nulls.
         return hasattr(x, "__cuda_array_interface__")
 
 

@@ -4,8 +4,6 @@ A query is first summed in the cheapest arithmetic that is likely to do. Its res
 error, and only if that bound is too large does it go on to the next.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The moments of rows, on the GPU."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

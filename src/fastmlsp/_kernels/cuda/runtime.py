@@ -13,13 +13,11 @@ from fastmlsp._extras import require
 @contextlib.contextmanager
 def _lending_row_stack() -> Iterator[None]:
     """numba-cuda 0.30 overloads `np.row_stack` on import, and NumPy 2.5 has removed it."""
-    lent = "row_stack" not in vars(np)
-    vars(np).setdefault("row_stack", lambda arrays: np.vstack(arrays))
+    vars(np)["row_stack"] = lambda arrays: np.vstack(arrays)
     try:
         yield
     finally:
-        if lent:
-            del vars(np)["row_stack"]
+        del vars(np)["row_stack"]
 
 
 require("numba_cuda", "cuda13")
