@@ -118,6 +118,13 @@ def test_m6_a_feature_that_is_the_label(rng):
     assert LDA().fit(X, y).score(X, y) == 1
 
 
+def test_lda_of_wide_data_ignores_the_order_of_rows_and_the_units(rng):
+    X, y, units = rng.normal(size=(20, 50)), np.arange(20) % 4, np.geomspace(1e-3, 1e3, 50)
+    expected = LDA().fit(X, y).transform(X)[:, :2]
+    actual = LDA(2).fit(X[::-1] * units, y[::-1]).transform(X * units)
+    np.testing.assert_allclose(actual, expected, rtol=1e-8)
+
+
 def test_m7_iris_far_from_the_origin():
     assert LDA().fit(IRIS + 1e8, SPECIES).score(IRIS + 1e8, SPECIES) == 0.98
 

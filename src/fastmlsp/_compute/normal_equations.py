@@ -66,7 +66,7 @@ class Table(NamedTuple):
         return Table(entries, self.units)
 
 
-def _units(sizes: Floats) -> Floats:
+def _units(sizes: Floats | float) -> Floats:
     return powers_of_two(np.maximum(sizes, _LEAST_UNIT))
 
 

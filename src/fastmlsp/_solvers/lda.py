@@ -11,6 +11,8 @@ from fastmlsp._solvers.pca import peak_signs
 from fastmlsp._solvers.rank import correlations
 from fastmlsp._summaries.moments import ClassMoments
 
+_TIE = 1e-7
+
 
 def oracle_shrinkage(covariance: Floats, size: float) -> float:
     """Chen, Wiesel, Eldar and Hero's estimate (2010) for the correlations; it needs no rows."""
@@ -20,6 +22,18 @@ def oracle_shrinkage(covariance: Floats, size: float) -> float:
         return 1.0
     excess = (size + 1 - 2 / count) * (squares - count)
     return min(1.0, ((1 - 2 / count) * squares + count**2) / excess)
+
+
+def _untied(scalings: Floats, values: Floats, deviations: Floats) -> Floats:
+    """Turn directions of equal merit so that the shortest, with the widest margin, comes first.
+
+    All tie on wide data, and rounding would otherwise choose among them.
+    """
+    groups = np.split(scalings, np.flatnonzero(values[1:] < (1 - _TIE) * values[:-1]) + 1, axis=1)
+    for group in groups:
+        if group.shape[1] > 1:
+            group[:] = group @ np.linalg.svd(group * deviations, full_matrices=False).Vh[::-1].T
+    return scalings
 
 
 class Discriminants:
@@ -58,9 +72,9 @@ class Discriminants:
             raise ValueError(f"n_components={wanted}, but these classes and columns allow {most}.")
         self.eigenvalues = values[:wanted] ** 2
         self.ratios = self.eigenvalues / (np.sum(values[:most] ** 2) or 1.0)
-        scalings = basis @ vectors[:wanted].T
-        # Judging the sign in standard units keeps it independent of the columns' own.
+        # Judging ties and signs in standard units keeps them independent of the columns' own.
         deviations = np.sqrt(pooled.squares()[0])[:, None]
+        scalings = _untied(basis @ vectors[:most].T, values[:most], deviations)[:, :wanted]
         self.scalings = scalings * peak_signs(scalings * deviations)
         self.mean = pooled.groups.mean[0]
         self.projection = Linear(self.mean, self.scalings)

@@ -82,7 +82,8 @@ class LinearFit:
         solution = self.solution
         parameters = float(solution.rank + self._has_intercept)
         if self.alpha:
-            parameters -= solution.penalties[1 : self._end] @ (solution.inverse_root**2).sum(axis=1)
+            variances = (solution.inverse_root**2).sum(axis=1)
+            parameters -= float(solution.penalties[1 : self._end] @ variances)
         return self.size - parameters
 
     @functools.cached_property

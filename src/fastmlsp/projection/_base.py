@@ -15,8 +15,10 @@ from fastmlsp._sources.lazy import over_chunks
 
 
 class _InMemory[S: Summary, Model](
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, Queryable[S, Model]
-):  # type: ignore[misc]
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    Queryable[S, Model],  # type: ignore[misc]
+):
     """scikit-learn wraps this `transform` for `set_output`, which cannot take a lazy result."""
 
     def _maps(self) -> Sequence[Linear]:
