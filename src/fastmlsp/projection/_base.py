@@ -15,9 +15,9 @@ from fastmlsp._sources.lazy import over_chunks
 
 
 class _InMemory[S: Summary, Model](
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-    Queryable[S, Model],  # type: ignore[misc]
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    Queryable[S, Model],
 ):
     """scikit-learn wraps this `transform` for `set_output`, which cannot take a lazy result."""
 
