@@ -134,6 +134,18 @@ def test_columns_of_a_shuffled_frame_stay_paired(rng, frame, reordering):
     assert ours == pytest.approx(right)
 
 
+def test_arrays_of_a_shuffled_frame_are_paired_or_refused(rng, frame):
+    frame = frame.assign(g=rng.integers(5, size=3000), y=2 * frame.a)
+    parts = dd.from_pandas(frame, npartitions=6).shuffle("g")
+    X, y = parts[["a"]], parts.y
+    for pair in [(X, y.values), (X.values, y.values), (PCA().fit(X).transform(X), y)]:
+        with pytest.raises(ValueError, match="shuffles X and y separately"):
+            LeastSquares().fit(*pair)
+    both, kept = parts[["a", "y"]].values, parts.persist()
+    for pair in [(both[:, :1], both[:, 1]), (kept[["a"]].values, kept.y.values)]:
+        assert LeastSquares().fit(*pair).coef_ == pytest.approx([2])
+
+
 def test_columns_of_parquet_shards_stay_paired(frame, tmp_path):
     dd.from_pandas(frame, npartitions=12).to_parquet(tmp_path)
     parts = dd.read_parquet(tmp_path)

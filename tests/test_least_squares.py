@@ -245,3 +245,30 @@ def test_case_r5_a_long_silence(rng, step):
             [*model.coef_, *model.coef_stderr_, model.r2_, *model.predict(X[:1])]
         ).all()
     np.testing.assert_allclose(model.partial_fit(X, X @ [1, -2, 3]).coef_, [1, -2, 3], rtol=1e-13)
+
+
+def test_unseen_levels_of_a_one_hot_column_get_no_slope(rng):
+    X = np.c_[rng.normal(size=(300, 2)), np.eye(100)[rng.integers(100, size=300)]]
+    y = rng.normal(size=300)
+    expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-10)[0]
+    assert not X.any(axis=0).all()
+    np.testing.assert_allclose(LeastSquares().fit(X, y).coef_, expected, atol=1e-11)
+
+
+@pytest.mark.parametrize(("noise", "rank"), [(0.2, 30), (0.0, 29)])
+def test_a_coarse_float32_column_is_judged_beside_its_relatives_alone(rng, noise, rank):
+    z = rng.normal(size=2000)
+    near = z + noise * rng.normal(size=2000)
+    X = np.c_[1.7e9 + 1000 * z, near, rng.normal(size=(2000, 28))].astype(np.float32)
+    y = 3 * near - 2 * z + 0.1 * rng.normal(size=2000)
+    model = LeastSquares().fit(X, y)
+    assert model.rank_ == rank
+    assert model.r2_ == pytest.approx(model.score(X, y), rel=1e-9)
+
+
+@pytest.mark.parametrize("alpha", [1e-3, 1.0])
+def test_ridge_errors_of_proportional_columns(rng, alpha):
+    t, y = 1.7e9 + rng.integers(3 * 10**7, size=200), rng.normal(size=200)
+    (alone,) = LeastSquares().fit(t[:, None], y).coef_stderr_
+    errors = LeastSquares(alpha).fit(np.c_[t, 1000 * t], y).coef_stderr_
+    np.testing.assert_allclose(errors, alone * np.array([1, 1000]) / (1 + 1000**2), rtol=1e-9)

@@ -121,3 +121,33 @@ def test_logistic_says_why_it_cannot_stream(rng):
     assert not hasattr(LogisticRegression(), "merge")
     with pytest.raises(AttributeError, match="once for each Newton step"):
         LogisticRegression().partial_fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1e8])
+def test_balanced_classes_in_any_units(unit):
+    model = LeastSquaresClassifier().fit(unit * np.arange(1.0, 5)[:, None], [0, 0, 1, 1])
+    assert model.coef_.item() == pytest.approx(0.8 / unit)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("longest", [600, 1])
+def test_logistic_on_starts_ends_and_durations(rng, classes, longest):
+    start = 1.7e9 + rng.integers(3 * 10**7, size=1000)
+    duration = rng.integers(256, size=1000) / 256 * longest
+    y = np.digitize(6 * duration / longest + rng.logistic(size=1000), [2, 4][: classes - 1])
+    model = LogisticRegression().fit(X := np.c_[start, start + duration, duration], y)
+    # The same problem on orthonormal axes, along which the columns are nearly uncorrelated.
+    axes = np.array([[1, 1, 0] / np.sqrt(2), [-1, 1, 2] / np.sqrt(6)])
+    Z = np.c_[(2 * start + duration) / np.sqrt(2), 3 * duration / np.sqrt(6)]
+    expected = LogisticRegression().fit(Z, y)
+    np.testing.assert_allclose(model.coef_, expected.coef_ @ axes, rtol=1e-6)
+    np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(Z), atol=1e-6)
+
+
+def test_logistic_without_a_penalty_takes_the_shortest_slopes(rng):
+    X = np.c_[np.eye(3)[rng.integers(3, size=300)], rng.normal(size=300)]
+    y = rng.logistic(size=300) < X @ [1, 0, -2, 1]
+    coef = LogisticRegression(C=np.inf).fit(X, y).coef_[0]
+    fewer = LogisticRegression(C=np.inf).fit(X[:, 1:], y).coef_[0]
+    np.testing.assert_allclose([*coef[1:3] - coef[0], coef[3]], fewer, rtol=1e-7)
+    assert abs(coef[:3].sum()) < 1e-12

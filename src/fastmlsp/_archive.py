@@ -59,7 +59,8 @@ def _decode(value: Any, arrays: Any, classes: Callable[[str], Any]) -> Any:
         case {"objects": items}:
             return np.array(_decode(items, arrays, classes), dtype=object)
         case {"array": name}:
-            return arrays[name]
+            is_bytes = arrays[name].dtype.kind == "S" and not arrays[name].ndim
+            return arrays[name].item() if is_bytes else arrays[name]
         case list():
             return [_decode(item, arrays, classes) for item in value]
     return value

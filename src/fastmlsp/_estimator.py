@@ -21,6 +21,7 @@ from fastmlsp import _archive
 from fastmlsp._checks import NonFiniteError, by_label, check_choice
 from fastmlsp._compute import blas
 from fastmlsp._fitted import Fitted, Settings, Summary, check_same_columns, differences
+from fastmlsp._locks import lock_of
 from fastmlsp._sources.chunks import Chunk, Columns
 from fastmlsp._sources.kinds import is_chunked
 from fastmlsp._sources.reader import Reader
@@ -105,24 +106,28 @@ class Estimator[S: Summary, Model](BaseEstimator):  # type: ignore[misc]
         """
         fitted = self._fitted_to(X, y, sample_weight)
         self._solved(fitted)
-        self._fitted = fitted
+        with lock_of(self):
+            self._fitted = fitted
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows, given as to `fit`. The model is solved when a result is next read."""
-        fitted = vars(self).get("_fitted")
-        if fitted and fitted.waiting and fitted.waiting.add(self, X, y, sample_weight):
-            return self
+        with lock_of(self):
+            fitted = vars(self).get("_fitted")
+            if not (fitted and fitted.waiting and fitted.waiting.add(self, X, y, sample_weight)):
+                self._add_now(X, y, sample_weight)
+        return self
+
+    def _add_now(self, X: Any, y: Any, sample_weight: Any) -> None:
         fitted = self._absorb(self._settled(), X, y, sample_weight, streaming=True)
         if fitted is None:
-            return self
+            return
         if self._buffers_rows and (y is None or self._takes_numeric_y):
             given = operator.attrgetter(*self._setting_names())
             if {*map(type, given(self))} <= _IMMUTABLE:
                 waiting = RowBuffer.for_more_like(X, y, sample_weight, self, given)
                 fitted = replace(fitted, waiting=waiting)
         self._fitted = fitted
-        return self
 
     def merge(self, other: Self) -> Self:
         """Add the rows of `other`, which has the same settings and columns, and return self."""
@@ -132,13 +137,14 @@ class Estimator[S: Summary, Model](BaseEstimator):  # type: ignore[misc]
         if changed := differences(settings, other._settings(), vars(settings)):
             raise ValueError(f"Cannot merge estimators whose settings differ: {changed}.")
         if other.__sklearn_is_fitted__():
-            ours, theirs = self._settled(), other._state()
-            self._check_continuation(ours, settings)
-            self._check_continuation(theirs, settings)
-            check_same_columns(ours, theirs)
-            self._check_settings(settings, theirs.columns)
-            part = Fitted[S, Model](settings, theirs.columns, theirs.tally, theirs.summary)
-            self._fitted = self._join(ours, part, streaming=True)
+            theirs = other._state()
+            with lock_of(self):
+                self._check_continuation(ours := self._settled(), settings)
+                self._check_continuation(theirs, settings)
+                check_same_columns(ours, theirs)
+                self._check_settings(settings, theirs.columns)
+                part = Fitted[S, Model](settings, theirs.columns, theirs.tally, theirs.summary)
+                self._fitted = self._join(ours, part, streaming=True)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -149,7 +155,7 @@ class Estimator[S: Summary, Model](BaseEstimator):  # type: ignore[misc]
         fitted = self._state()
         return {
             "estimator": type(self).__name__,
-            "settings": vars(fitted.settings),
+            "settings": fitted.settings_by_name(self.get_params(deep=False)),
             "columns": fitted.columns._asdict(),
             "tally": fitted.tally._asdict(),
             "summary": fitted.summary.content(),
@@ -197,8 +203,9 @@ class Estimator[S: Summary, Model](BaseEstimator):  # type: ignore[misc]
         return "_fitted" in vars(self)
 
     def __getstate__(self) -> Any:
-        self._settled()  # A copy must not share the buffer.
-        return super().__getstate__()
+        with lock_of(self):
+            self._settled()  # A copy must not share the buffer.
+            return dict(super().__getstate__())
 
     def _fitted_to(self, X: Any, y: Any, sample_weight: Any) -> Fitted[S, Model]:
         fitted = self._absorb(None, X, y, sample_weight, streaming=is_chunked(X))
@@ -209,9 +216,11 @@ class Estimator[S: Summary, Model](BaseEstimator):  # type: ignore[misc]
     def _settled(self) -> Fitted[S, Model] | None:
         """The state, if there is one, with no row left waiting."""
         fitted: Fitted[S, Model] | None = vars(self).get("_fitted")
-        if fitted and (waiting := fitted.waiting):
-            fitted = replace(fitted, waiting=None)
-            if waiting.count:
+        if not (fitted and fitted.waiting):
+            return fitted
+        with lock_of(self):
+            waiting, fitted = self._fitted.waiting, replace(self._fitted, waiting=None)
+            if waiting and waiting.count:
                 part = self._fold(fitted.settings, [fitted.columns], waiting.chunk(fitted.columns))
                 fitted = self._join(fitted, part, streaming=True)
             self._fitted = fitted
@@ -292,9 +301,8 @@ class Estimator[S: Summary, Model](BaseEstimator):  # type: ignore[misc]
             given = X._state()
             summary, columns = self._from_estimator(given, y, settings)
             self._check_settings(settings, columns)
-            if settings.weight_kind == "auto":
-                settings.weight_kind = given.settings.weight_kind
-            part = Fitted[S, Model](settings, columns, given.tally, summary)
+            tally = given.tally._replace(whole=given.tally.has_counts(given.settings.weight_kind))
+            part = Fitted[S, Model](settings, columns, tally, summary)
             self._check_continuation(fitted, settings)
             return self._join(fitted, part, streaming=streaming)
         blank = self._blank()
@@ -327,9 +335,10 @@ class Estimator[S: Summary, Model](BaseEstimator):  # type: ignore[misc]
     def _join(
         self, earlier: Fitted[S, Model] | None, later: Fitted[S, Model], *, streaming: bool
     ) -> Fitted[S, Model]:
-        check_same_columns(earlier, later)
         tally, summary = later.tally, later.summary
         if earlier is not None:
+            if earlier.columns != Columns(later.columns.count):  # Names may come late.
+                check_same_columns(earlier, later)
             tally, summary = earlier.tally.merged(tally), earlier.summary.merged(summary)
         if streaming:
             summary = self._within_budget(summary, later.settings, later.columns)

@@ -1,5 +1,7 @@
 """What fitting leaves on an estimator, and whether two such states can be joined."""
 
+import contextlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, Protocol, Self
@@ -7,6 +9,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from fastmlsp._checks import by_label
 from fastmlsp._sources.chunks import Columns
 from fastmlsp._sources.row_buffer import RowBuffer
 from fastmlsp._summaries.tally import Tally
@@ -44,6 +47,17 @@ class Fitted[S: Summary, Model]:
                 f"No rows are left to fit: in all {self.tally.omitted}, sample_weight is zero or a "
                 "value is NaN or infinite."
             )
+
+    def settings_by_name(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Fitting lists by position what was `given` by column name; undo that."""
+        settings = dict(vars(self.settings))
+        for name, value in given.items():
+            with contextlib.suppress(ValueError):
+                if isinstance(value := by_label(value), Mapping) and _same(
+                    self.columns.in_order(value, name), settings[name]
+                ):
+                    settings[name] = value
+        return settings
 
     @property
     def n_effective(self) -> float:

@@ -11,7 +11,6 @@ from fastmlsp._checks import Floats
 from fastmlsp._compute.normal_equations import is_conditioned
 from fastmlsp._compute.scoring import Quadratic
 from fastmlsp._solvers.linear import EXACT_NOISE, ROUNDED_NOISE, Solution
-from fastmlsp._solvers.pca import left_singular
 from fastmlsp._solvers.rank import quotient_or_zero
 from fastmlsp._summaries.normal_equations import NormalEquations
 
@@ -54,10 +53,9 @@ class LinearFit:
         plain, units = self.unpenalised, self._table.units
         if not plain.rank:
             return np.zeros(len(alphas))
-        x_unit, y_unit = units[1 : self._end].max(), units[self._end :].max()
-        x_units, y_units = units[1 : self._end] / x_unit, units[self._end :] / y_unit
-        vectors, values = left_singular((plain.root * x_units).T)
-        slopes = quotient_or_zero(plain.slopes, x_units[:, None])
+        vectors, values, x_unit, shares = plain.axes
+        y_units = units[self._end :] / units[self._end :].max()
+        slopes = quotient_or_zero(plain.slopes, shares)
         explained = np.square(values[:, None] * (vectors.T @ slopes) * y_units).sum(axis=1)
         with np.errstate(all="ignore"):
             lost = np.nan_to_num(1 / (1 + (values * x_unit) ** 2 * units[0] / alphas[:, None]))
@@ -101,8 +99,13 @@ class LinearFit:
     @functools.cached_property
     def _spread(self) -> Floats:
         """F, with F Fᵀ the covariance of the slopes per unit of noise."""
-        inverse = self.solution.inverse_root
-        return inverse @ (self.unpenalised.root @ inverse).T if self.alpha else inverse
+        if not (self.alpha and self.unpenalised.rank):
+            return self.unpenalised.inverse_root
+        # Products of triangular factors would cancel along collinear columns.
+        vectors, values, unit, shares = self.unpenalised.axes
+        with np.errstate(over="ignore"):
+            pulls = quotient_or_zero(self.alpha / self._table.units[0] / unit, values) / unit
+        return quotient_or_zero(shares * vectors, values + pulls)
 
     @property
     def residual_std(self) -> Floats:

@@ -17,15 +17,20 @@ from scipy import linalg
 
 from fastmlsp._checks import Floats, Indices
 from fastmlsp._compute import pool
+from fastmlsp._compute.normal_equations import is_conditioned
 from fastmlsp._compute.scatter import moments
 from fastmlsp._compute.scoring import Linear
 from fastmlsp._kernels.scoring import POSTERIORS
 from fastmlsp._kernels.triangular import cholesky
+from fastmlsp._solvers.linear import EXACT_NOISE, Solution
 from fastmlsp._solvers.newton import Minimum, Solver, minimise
 from fastmlsp._summaries.moments import ClassMoments
+from fastmlsp._summaries.normal_equations import NormalEquations
+from fastmlsp._summaries.targets import Targets
 
 _TOLERANCE = 1e-17
 _MOST_JOINT_PARAMETERS = 4000
+_LEAST_CURVATURE = 1e-10  # Beside one for a column alone; a float64 Hessian loses what is far less.
 _CENTRE_ROWS = 255
 _WILD, _FARTHEST = 1e3, 1e11  # In usual distances from the median.
 _VALUES_AT_ONCE = 1 << 20
@@ -123,6 +128,14 @@ class _Objective:
     def _penalties(self) -> Floats:
         return np.append(1 / (self.C * self.weight) / self.scales[:-1] ** 2, 0.0)
 
+    def is_collinear(self, some: CodedRows) -> bool:
+        """Whether in some direction the penalty and the rows both give too little curvature."""
+        if self._penalties[:-1].min() > _LEAST_CURVATURE:
+            return False
+        (weight,), _, (scatter,) = moments(some.rows, some.weights)
+        scatter += np.diag(weight * self._penalties * self.scales**2)[:-1, :-1]
+        return not is_conditioned(scatter, len(scatter), _LEAST_CURVATURE, 0.0)
+
     def _scores(self, point: Floats) -> Linear:
         planes = np.zeros((self.classes, len(self.scales)))
         planes[-len(point) :] = point / self.scales
@@ -185,6 +198,10 @@ def _typical(rows: NDArray[Any]) -> tuple[Floats, Floats]:
     return centre, np.take_along_axis(distances, middles[None], axis=0)[0]
 
 
+def _are_wild(scales: Floats, spreads: Floats) -> NDArray[np.bool_]:
+    return (scales[:-1] > _WILD * spreads) & (spreads > 0)
+
+
 def _drawn_in(centre: Floats, limits: Floats, part: CodedRows) -> CodedRows:
     """Move rows straight towards the centre until they are within the limits."""
     offsets = part.rows - centre
@@ -210,7 +227,7 @@ def _minimum(
 
     # A sample brings the parameters close, and gives a Hessian that is good enough. It also gets
     # past wild values, whose curvature would hide that of all other rows.
-    solver, start, is_wild = None, None, (scales[:-1] > _WILD * spreads) & (spreads > 0)
+    solver, start, is_wild = None, None, _are_wild(scales, spreads)
     if is_wild.any():
         distances = np.abs(some.rows[:, is_wild] - centre[is_wild])
         some = some.subset((distances <= _WILD * spreads[is_wild]).all(axis=1))
@@ -227,8 +244,30 @@ def _minimum(
     return found._replace(point=found.point / scales)
 
 
+def _along_axes(
+    read: Reading, centre: Floats, epsilon: float, C: float, most_steps: int
+) -> Minimum:
+    """Solve on the principal axes, found with twice the digits. Turning leaves the penalty alone."""
+    table = read(
+        lambda x: NormalEquations.of(x.rows, 1.0 * x.codes, x.weights, Targets(()), None),
+        NormalEquations.merged,
+    ).table
+    axes = Solution(table, len(centre), 0.0, epsilon, EXACT_NOISE).axes.vectors
+    turn = Linear(np.array([centre, 0 * centre]), axes)
+
+    def turned(function: Any, add: Any) -> Any:
+        return read(lambda part: function(part._replace(rows=turn(part.rows)[0])), add)
+
+    summary = turned(
+        lambda x: ClassMoments.of(x.rows, x.weights, x.codes, diagonal=True), ClassMoments.merged
+    )
+    origin, found = solve(turned, summary, C, most_steps, is_turned=True)
+    slopes, scores = found.point[:, :-1], found.point[:, -1]
+    return found._replace(point=np.column_stack([slopes @ axes.T, scores - slopes @ origin]))
+
+
 def solve(
-    read: Reading, summary: ClassMoments, C: float, most_steps: int
+    read: Reading, summary: ClassMoments, C: float, most_steps: int, *, is_turned: bool = False
 ) -> tuple[Floats, Minimum]:
     """Return a centre, and the parameters in data units with the scores at that centre."""
     (weight,), _, ((squares,),) = summary.pooled().groups
@@ -245,6 +284,8 @@ def solve(
     centre[is_sparse], spreads[is_sparse] = _typical(some.rows[:, is_sparse])
     mean = np.array([centre, 0 * centre])
     objective = _Objective(read, weight, summary.rows, len(priors), mean, scales, C)
+    if not (is_turned or _are_wild(scales, spreads).any()) and objective.is_collinear(some):
+        return centre, _along_axes(read, centre, summary.epsilon, C, most_steps)
     found = _minimum(objective, priors, some, spreads, stride > 2, most_steps)
 
     limits = np.where(spreads > 0, _FARTHEST * spreads, math.inf)

@@ -62,6 +62,11 @@ def _alongside(values: Any, lengths: list[float], argument: str) -> list[Any]:
     return parts
 
 
+def _shuffles(parts: list[Any]) -> set[Any]:
+    """The scratch stores of Dask's shuffles on disk, which keep rows in the order of arrival."""
+    return {key for key in parts[0].dask if str(key).startswith("('zpartd-")}
+
+
 def _joined(join: Callable[[Any, Any], Any], *parts: Any) -> Any:
     return functools.reduce(join, [part for part in parts if part is not None], None)
 
@@ -82,6 +87,13 @@ def reduced(
         _alongside(x, lengths, name) if name in apart else [x] * len(parts)
         for name, x in given.items()
     ]
+    for (name, x), own in zip(given.items(), beside, strict=True):
+        has_array = any(hasattr(type(z), "__array_function__") for z in (X, x))
+        if name in apart and has_array and _shuffles(own) != _shuffles(parts):
+            raise ValueError(
+                f"Dask shuffles X and {name} separately, so their rows may not match. Give {name} "
+                "as a column name or a series, or persist the shuffled frame first."
+            )
     starts = np.cumsum([0, *lengths]).tolist()
     summarise = _task(functools.partial(_of_partition, of_part), "summarise")
     merge = _task(functools.partial(_joined, join), "merge")

@@ -156,7 +156,7 @@ class Reader(NamedTuple):
                 f"X has {rows.shape[1]} features, but {self.owner} is expecting {expected.count} "
                 f"features as input.{hint}"
             )
-        return rows, expected
+        return rows, expected._replace(names=names) if names and not expected.names else expected
 
     def _chunks_of(
         self, X: Any, y: Any, weights: Any, expected: Columns | None, place: Place

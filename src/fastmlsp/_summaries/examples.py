@@ -63,13 +63,13 @@ class Examples:
         return self.samples.nbytes + cells
 
     def merged(self, other: Examples) -> Examples:
-        self.targets.check_like(other.targets)
+        targets = self.targets.merged(other.targets)
         cells = self.cells or other.cells
         if self.cells and other.cells:
             lattice = self.cells.lattice.merged(other.cells.lattice)
             cells = Cells.gathered(lattice, self.cells.origin, [self.cells, other.cells])
         proportions = other.proportions if self.proportions is None else self.proportions
-        return Examples(self.samples.merged(other.samples), self.targets, cells, proportions)
+        return Examples(self.samples.merged(other.samples), targets, cells, proportions)
 
     def compressed(self, max_memory: int, bandwidths: Floats | None) -> Examples:
         columns, batches = self.columns, self.samples.batches

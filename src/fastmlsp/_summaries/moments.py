@@ -97,7 +97,9 @@ class ClassMoments:
             )
             merge_groups(groups, places, part.groups, scale)
         norm, epsilon = math.hypot(self.norm * kept, other.norm), max(self.epsilon, other.epsilon)
-        return ClassMoments(classes, groups, epsilon, self.halflife, self.rows + other.rows, norm)
+        both = ClassMoments(classes, groups, epsilon, self.halflife, self.rows + other.rows, norm)
+        both.check_finite()  # Later, the rows so far would be lost with it.
+        return both
 
     def pooled(self) -> ClassMoments:
         """Without regard to class."""

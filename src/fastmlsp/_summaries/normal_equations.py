@@ -57,13 +57,13 @@ class NormalEquations:
         )
 
     def merged(self, other: NormalEquations) -> NormalEquations:
-        self.targets.check_like(other.targets)
+        targets = self.targets.merged(other.targets)
         table, scale = self.table or other.table, fading(other.rows, self.halflife)
         if self.table and other.table:
             table = self.table.merged(other.table, scale)
         return NormalEquations(
             table,
-            self.targets,
+            targets,
             self.is_rounded or other.is_rounded,
             max(self.epsilon, other.epsilon),
             self.halflife,

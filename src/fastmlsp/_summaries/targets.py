@@ -22,6 +22,10 @@ class Targets(NamedTuple):
                 f"y has the columns {list(other.names)}, but earlier rows had {list(self.names)}."
             )
 
+    def merged(self, later: Targets) -> Targets:
+        self.check_like(later)
+        return self._replace(names=self.names or later.names)
+
     def shaped(self, values: NDArray[Any]) -> Any:
         """Drop the last axis, which runs over the targets, if y was flat."""
         return values if self.shape else values[..., 0][()]

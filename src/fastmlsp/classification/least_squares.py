@@ -16,12 +16,13 @@ from fastmlsp.classification._linear import LinearClassifier, Planes
 
 
 def _with_targets(moments: ClassMoments) -> Groups:
-    """The moments of the columns and the coded labels, less the labels' own products."""
+    """The moments of the columns and the coded labels, less the products of different labels."""
     weights, (total, mean, scatter) = moments.groups.weight, moments.pooled().groups
     codes = np.array([[-1.0], [1.0]]) if len(weights) == 2 else np.eye(len(weights))
     centre, columns = weights @ codes / total, moments.columns
     joint = np.pad(scatter[0], (0, len(centre)))
     joint[:columns, columns:] = (moments.offsets().T * weights) @ (codes - centre)
+    np.fill_diagonal(joint[columns:, columns:], weights @ (codes - centre) ** 2)
     return Groups(total, np.dstack([mean, [[centre, 0 * centre]]]), joint[None])
 
 
