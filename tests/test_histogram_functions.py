@@ -193,3 +193,8 @@ def test_no_temporary_grows_with_the_input():
 def test_long_integers_just_outside_the_range_are_left_out(start):
     values, ends = start + np.array([-1, 0, 10**6, 10**6 + 1]), (start, start + 10**6)
     np.testing.assert_array_equal(histogram(values, 2, ends)[0], [1, 1])
+
+
+def test_a_masked_sample_has_numpys_edges():
+    sample = np.ma.masked_greater([[0.0, 0], [1, 1], [2, 2], [100, 100]], 50)
+    np.testing.assert_equal(fastmlsp.histogramdd(sample, 2), np.histogramdd(sample, 2))

@@ -169,3 +169,18 @@ def test_a_far_row_does_not_round_the_lines_of_the_others(rng, n, offset, outlie
     model = KernelRegression(0.4, 1).fit(np.vstack([X, [outlier, outlier]]), np.append(y, 0))
     expected = kernel_regression(X - offset, y, X[:30] - offset, 0.4, 1, 1.0)
     np.testing.assert_allclose(model.predict(X)[:30], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("hours", "period"), [(5000, 7), (25_000, 24), (300_000, 24)])
+def test_the_bandwidth_resolves_the_cycle_of_a_long_series(rng, hours, period):
+    t = np.arange(float(hours))
+    cycle = np.sin(2 * np.pi * t / period)
+    model = KernelRegression().fit(t, cycle + 0.3 * rng.normal(size=hours))
+    assert 0.05 < model.bandwidth_[0] < period / 8
+
+
+@pytest.mark.parametrize("weight", [0.5, 1.001, 2])
+def test_equal_weights_leave_replicates_as_they_are(weight):
+    x, y = np.repeat([0.0, 1], 500), np.repeat([0.0, 1, 0, 1], [450, 50, 50, 450])
+    model = KernelRegression().fit(x, y, np.full(1000, weight))
+    np.testing.assert_allclose(model.predict([0, 1]), [0.1, 0.9], atol=2e-3)

@@ -272,3 +272,11 @@ def test_ridge_errors_of_proportional_columns(rng, alpha):
     (alone,) = LeastSquares().fit(t[:, None], y).coef_stderr_
     errors = LeastSquares(alpha).fit(np.c_[t, 1000 * t], y).coef_stderr_
     np.testing.assert_allclose(errors, alone * np.array([1, 1000]) / (1 + 1000**2), rtol=1e-9)
+
+
+@pytest.mark.parametrize(("dtype", "factors"), [(np.float32, [1, 1000]), (np.float64, [1e6, 1e6])])
+def test_large_redundant_columns_leave_the_ridge_error_of_a_small_one(rng, dtype, factors):
+    z, t = rng.normal(size=400), 1.7e9 + rng.integers(3 * 10**7, size=400)
+    X, y = np.c_[z, np.outer(t, factors)].astype(dtype), z + rng.normal(size=400)
+    both, one = (LeastSquares(1.0).fit(x, y).coef_stderr_ for x in (X, X[:, :2]))
+    np.testing.assert_allclose([both[0], both[1:] @ factors / factors[0]], one, rtol=1e-5)

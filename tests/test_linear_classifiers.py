@@ -151,3 +151,19 @@ def test_logistic_without_a_penalty_takes_the_shortest_slopes(rng):
     fewer = LogisticRegression(C=np.inf).fit(X[:, 1:], y).coef_[0]
     np.testing.assert_allclose([*coef[1:3] - coef[0], coef[3]], fewer, rtol=1e-7)
     assert abs(coef[:3].sum()) < 1e-12
+
+
+@pytest.mark.parametrize(("dtype", "factors"), [(np.float32, [1, 1000]), (np.float64, [1e6, 1e6])])
+def test_large_redundant_columns_leave_the_logistic_slope_of_a_small_one(rng, dtype, factors):
+    z, t = rng.normal(size=400), 1.7e9 + rng.integers(3 * 10**7, size=400)
+    X, y = np.c_[z, np.outer(t, factors)].astype(dtype), 3 * z > rng.logistic(size=400)
+    both, one = (LogisticRegression(C=np.inf).fit(x, y).coef_[0, 0] for x in (X, X[:, :2]))
+    assert both == pytest.approx(one, rel=1e-6)
+
+
+def test_logistic_finds_a_gap_between_timestamps_beside_a_wild_value(rng):
+    start, gap = 1.7e12 + rng.integers(3 * 10**10, size=400), rng.integers(400, size=400)
+    age, y = np.append(999_999, rng.integers(20, 60, 399)), gap / 50 > 4 + rng.logistic(size=400)
+    ends, gaps = np.c_[start, start + gap, age], np.c_[start, gap, age]
+    actual, expected = (LogisticRegression(1e6).fit(x, y).predict_proba(x) for x in (ends, gaps))
+    np.testing.assert_allclose(actual, expected, atol=1e-6)

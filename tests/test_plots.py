@@ -77,3 +77,37 @@ def test_the_reject_zone_lies_between_the_classes(ax, X):
 def test_the_wrong_number_of_columns_is_refused(X):
     with pytest.raises(ValueError, match=r"needs a model of 1 column.*marginal"):
         plot.density(Gaussian().fit(X))
+
+
+@pytest.mark.parametrize("model", [Histogram(), Histogram(20, (-1, 1))])
+def test_contours_of_a_histogram_name_the_share_that_they_hold(ax, rng, model, monkeypatch):
+    X, labels = rng.normal(size=(2000, 2)), {}
+    monkeypatch.setattr(ax, "clabel", lambda _, fmt, **__: labels.update(fmt))
+    plot.contours(model.fit(X), ax=ax)
+    assert labels
+    for level, label in labels.items():
+        assert float(label[:-1]) == pytest.approx(100 * np.mean(model.pdf(X) > level), abs=0.06)
+
+
+def test_short_keywords_replace_the_defaults(ax, X):
+    plot.projection(fastmlsp.PCA().fit(X), X[:9], c=X[:9, 0], lw=2, ax=ax)
+    np.testing.assert_array_equal(ax.collections[0].get_array(), X[:9, 0])
+    assert list(ax.collections[0].get_linewidth()) == [2]
+    plot.ellipses(Gaussian().fit(X), c="k", ax=ax)
+    assert {line.get_color() for line in ax.lines} == {"k"}
+    plot.density(fastmlsp.Poisson().fit([1, 2]), ls="-", ax=ax)
+    assert ax.lines[-1].get_linestyle() == "-"
+
+
+def test_labels_may_be_a_column_with_gaps(ax, X):
+    y = pd.DataFrame({"kind": ["a", None, "b", "a"]})
+    plot.projection(fastmlsp.PCA().fit(X), X[:4], y, ax=ax)
+    assert [len(dots.get_offsets()) for dots in ax.collections] == [2, 1]
+
+
+@pytest.mark.parametrize(("density", "most"), [(fastmlsp.Poisson(), 9), (fastmlsp.Bernoulli(), 1)])
+def test_regions_of_counts(ax, rng, density, most):
+    counts = rng.integers(most + 1, size=(200, 2))
+    model = fastmlsp.BayesClassifier(density).fit(counts, counts[:, 0] > most / 2)
+    image = plot.decision_regions(model, ax=ax).collections[0].get_array()
+    assert (image[200, 0] != image[200, -1]).any()

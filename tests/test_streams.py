@@ -75,3 +75,14 @@ def test_labels_of_bytes_are_saved(rng, reloaded):
     X = rng.normal(size=(20, 2))
     model = BayesClassifier(KernelDensity()).fit(X, np.where(X[:, 0] > 0, b"a", b"b"))
     np.testing.assert_array_equal(reloaded(model).predict(X), model.predict(X), strict=True)
+
+
+def test_late_names_outlast_the_joining_of_small_chunks(rng):
+    X = rng.normal(size=(5, 2))
+    model = PCA().fit(iter([X, X, pd.DataFrame(X, columns=["a", "b"])]))
+    assert model.feature_names_in_.tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize("kind", [PCA, Gaussian, KernelDensity])
+def test_a_notebook_can_show_a_stream_that_is_too_short(kind):
+    assert "n_samples_seen_" in kind().partial_fit(np.ones((1, 2)))._repr_html_()

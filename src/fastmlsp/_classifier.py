@@ -47,6 +47,10 @@ class Classifier[S: Summary, Model](ClassifierMixin, Queryable[S, Model]):  # ty
     def _class_moments(self) -> ClassMoments:
         raise NotImplementedError
 
+    def _nearest_possible(self, points: Floats) -> Floats:
+        """Move points to values that the columns can take."""
+        return points
+
     def _scores(self, rows: NDArray[Any], mode: int) -> tuple[Floats, Indices]:
         """As a `Scorer` does, with a score for each class."""
         raise NotImplementedError

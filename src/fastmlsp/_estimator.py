@@ -202,6 +202,15 @@ class Estimator[S: Summary, Model](BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
 
+    def __dir__(self) -> list[str]:
+        """What can be read now. A notebook shows it all, even for a stream too short to solve."""
+        names = []
+        for name in object.__dir__(self):
+            with contextlib.suppress(AttributeError, ValueError):
+                getattr(self, name)
+                names.append(name)
+        return names
+
     def __getstate__(self) -> Any:
         with lock_of(self):
             self._settled()  # A copy must not share the buffer.

@@ -99,10 +99,12 @@ class LinearFit:
     @functools.cached_property
     def _spread(self) -> Floats:
         """F, with F Fᵀ the covariance of the slopes per unit of noise."""
-        if not (self.alpha and self.unpenalised.rank):
+        if not (self.alpha and (plain := self.unpenalised).rank):
             return self.unpenalised.inverse_root
+        if plain.rank < self.solution.rank == plain.features:  # The penalty admits the rounding.
+            plain = self._solve(0.0, epsilon=0.0)
         # Products of triangular factors would cancel along collinear columns.
-        vectors, values, unit, shares = self.unpenalised.axes
+        vectors, values, unit, shares = plain.axes
         with np.errstate(over="ignore"):
             pulls = quotient_or_zero(self.alpha / self._table.units[0] / unit, values) / unit
         return quotient_or_zero(shares * vectors, values + pulls)

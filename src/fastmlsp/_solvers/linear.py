@@ -104,25 +104,28 @@ class Solution:
         """From slopes on the pivot columns, the shortest in data units that predict the same."""
         slopes = np.zeros((self.features, basic.shape[1]))
         if self._relations.any():
-            left, values, right = self._relations_in_data_units
+            left, values, right = self._sharing
             shared = right.T @ (left.T @ (basic / self._units_of(self._pivots)) * values[:, None])
             slopes[self._redundant - 1] = shared = shared * self._units_of(self._redundant)
             basic = basic - self._relations @ shared
         slopes[self._pivots - 1] = basic
         return slopes
 
+    @np.errstate(over="ignore")
     def _units_of(self, columns: np.ndarray) -> Floats:
         """As a column, relative to the greatest that takes part in a relation."""
         units = self.table.units
         return np.clip(units[columns, None] / units[self._redundant].max(), 1e-150, 1e150)
 
+    @property
+    def _relations_in_data_units(self) -> Floats:
+        """K, with which the pivot columns make up the redundant ones."""
+        return self._relations * self._units_of(self._redundant).T / self._units_of(self._pivots)
+
     @functools.cached_property
-    def _relations_in_data_units(self) -> tuple[Floats, Floats, Floats]:
+    def _sharing(self) -> tuple[Floats, Floats, Floats]:
         """The SVD of K, with values s / (1 + s²): the β₂ that minimises |β - K β₂|² + |β₂|²."""
-        relations = self._relations * self._units_of(self._redundant).T
-        left, values, right = np.linalg.svd(
-            relations / self._units_of(self._pivots), full_matrices=False
-        )
+        left, values, right = np.linalg.svd(self._relations_in_data_units, full_matrices=False)
         # Exact zeros must stay so, whatever the size of the slopes and units that they multiply.
         left[~self._relations.any(axis=1)] = 0.0
         right[:, ~self._relations.any(axis=0)] = 0.0
@@ -138,7 +141,17 @@ class Solution:
     def axes(self) -> Axes:
         units = self.table.units[1 : self.features + 1]
         shares = units / units.max()
-        return Axes(*left_singular((self.root * shares).T), units.max(), shares[:, None])
+        rows = (self.root * shares).T
+        if not len(self._redundant):
+            return Axes(*left_singular(rows), units.max(), shares[:, None])
+        # The rounding in a large redundant column would outweigh a small column, so go by its
+        # relation. With the largest pivots first, the triangle adds none of them to a smaller one.
+        order = np.argsort(-np.abs(rows[self._pivots - 1]).max(axis=1))
+        places = np.append(self._pivots[order], self._redundant) - 1
+        relations = self._relations_in_data_units[order]
+        basis, triangle = np.linalg.qr(np.vstack([np.eye(self.rank), relations.T]))
+        vectors, values = left_singular(triangle @ rows[places[: self.rank]])
+        return Axes((basis @ vectors)[np.argsort(places)], values, units.max(), shares[:, None])
 
     def in_data_units(self, slopes: Floats) -> Floats:
         units = self.table.units

@@ -128,12 +128,12 @@ class _Objective:
     def _penalties(self) -> Floats:
         return np.append(1 / (self.C * self.weight) / self.scales[:-1] ** 2, 0.0)
 
-    def is_collinear(self, some: CodedRows) -> bool:
-        """Whether in some direction the penalty and the rows both give too little curvature."""
-        if self._penalties[:-1].min() > _LEAST_CURVATURE:
+    def is_collinear(self, some: CodedRows, columns: Indices) -> bool:
+        """Whether among those, the penalty and the rows leave a direction too little curvature."""
+        if (penalties := self._penalties[columns]).min(initial=1.0) > _LEAST_CURVATURE:
             return False
-        (weight,), _, (scatter,) = moments(some.rows, some.weights)
-        scatter += np.diag(weight * self._penalties * self.scales**2)[:-1, :-1]
+        (weight,), _, (scatter,) = moments(some.rows[:, columns], some.weights)
+        scatter += np.diag(weight * penalties * self.scales[columns] ** 2)
         return not is_conditioned(scatter, len(scatter), _LEAST_CURVATURE, 0.0)
 
     def _scores(self, point: Floats) -> Linear:
@@ -244,15 +244,20 @@ def _minimum(
     return found._replace(point=found.point / scales)
 
 
-def _along_axes(
-    read: Reading, centre: Floats, epsilon: float, C: float, most_steps: int
-) -> Minimum:
-    """Solve on the principal axes, found with twice the digits. Turning leaves the penalty alone."""
-    table = read(
-        lambda x: NormalEquations.of(x.rows, 1.0 * x.codes, x.weights, Targets(()), None),
-        NormalEquations.merged,
-    ).table
-    axes = Solution(table, len(centre), 0.0, epsilon, EXACT_NOISE).axes.vectors
+def _axes(read: Reading, columns: Indices, count: int, epsilon: float) -> Floats:
+    """The principal axes of those columns, found with twice the digits; then the other columns."""
+
+    def of_part(part: CodedRows) -> NormalEquations:
+        rows, y = part.rows[:, columns], 1.0 * part.codes
+        return NormalEquations.of(rows, y, part.weights, Targets(()), None)
+
+    table, identity = read(of_part, NormalEquations.merged).table, np.eye(count)
+    axes = Solution(table, len(columns), 0.0, epsilon, EXACT_NOISE).axes.vectors
+    return np.hstack([identity[:, columns] @ axes, np.delete(identity, columns, axis=1)])
+
+
+def _along_axes(read: Reading, centre: Floats, axes: Floats, C: float, most_steps: int) -> Minimum:
+    """Solve on orthonormal axes, which leave the penalty as it is."""
     turn = Linear(np.array([centre, 0 * centre]), axes)
 
     def turned(function: Any, add: Any) -> Any:
@@ -284,8 +289,11 @@ def solve(
     centre[is_sparse], spreads[is_sparse] = _typical(some.rows[:, is_sparse])
     mean = np.array([centre, 0 * centre])
     objective = _Objective(read, weight, summary.rows, len(priors), mean, scales, C)
-    if not (is_turned or _are_wild(scales, spreads).any()) and objective.is_collinear(some):
-        return centre, _along_axes(read, centre, summary.epsilon, C, most_steps)
+    tame = np.flatnonzero(~_are_wild(scales, spreads))  # One wild row makes any columns collinear.
+    if not is_turned and objective.is_collinear(some, tame):
+        # Without a penalty, the rounding of the input would get huge slopes.
+        axes = _axes(read, tame, summary.columns, summary.epsilon if math.isinf(C) else 0.0)
+        return centre, _along_axes(read, centre, axes, C, most_steps)
     found = _minimum(objective, priors, some, spreads, stride > 2, most_steps)
 
     limits = np.where(spreads > 0, _FARTHEST * spreads, math.inf)

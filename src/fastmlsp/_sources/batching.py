@@ -21,7 +21,8 @@ def _form(chunk: Chunk) -> Any:
     if chunk.y is not None and (chunk.y.dtype.hasobject or np.ma.is_masked(chunk.y)):
         return None
     arrays = (chunk.rows, chunk.y, chunk.weights)
-    return chunk.y_names, [None if x is None else (x.dtype, x.shape[1:]) for x in arrays]
+    kinds = [None if x is None else (x.dtype, x.shape[1:]) for x in arrays]
+    return chunk.columns, chunk.y_names, kinds
 
 
 class _Batch:

@@ -126,6 +126,13 @@ class BayesClassifier(PosteriorClassifier[Parts, _Product]):
     def _class_moments(self) -> ClassMoments:
         return self._state().summary.moments[0]
 
+    def _nearest_possible(self, points: Floats) -> Floats:
+        fitted, points = self._state(), points.copy()
+        for density, _, places, _ in _factors(fitted.settings, fitted.columns):
+            if density._is_discrete:
+                points[:, places] = np.clip(np.rint(points[:, places]), 0, density._greatest)
+        return points
+
     def _scores(self, rows: NDArray[Any], mode: int) -> tuple[Floats, Indices]:
         return self._model().posteriors(rows, mode)
 

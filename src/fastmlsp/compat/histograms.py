@@ -130,7 +130,8 @@ def histogramdd(
     columns = _columns(sample)
     weights = None if weights is None else as_array(weights)
     arrays = columns if weights is None else [*columns, weights]
-    if not columns or not all(is_ordinary(x) and x.shape == (len(columns[0]),) for x in arrays):
+    is_plain = columns and not isinstance(sample, np.ma.MaskedArray)
+    if not (is_plain and all(is_ordinary(x) and x.shape == (len(columns[0]),) for x in arrays)):
         return numpy_histogramdd(sample, bins, range, density, weights)
     each = list(bins) if np.iterable(bins) else [bins] * len(columns)
     ranges = [None] * len(columns) if range is None else range

@@ -14,6 +14,7 @@ from fastmlsp.density._parametric import Parametric
 class DiscreteDensity(Parametric[Discrete]):
     _is_discrete = True
     _family: ClassVar[str]
+    _greatest: ClassVar[float] = math.inf
 
     def __init__(
         self, alpha: float = 0.0, *, nan_policy: str = "raise", weight_kind: str = "auto"
@@ -43,6 +44,7 @@ class Bernoulli(DiscreteDensity):
     """Columns of zeros and ones, with p = (ones + alpha) / (n + 2 alpha). `pdf` is the mass."""
 
     _family = "Bernoulli"
+    _greatest = 1.0
 
     @property
     def p_(self) -> Floats:

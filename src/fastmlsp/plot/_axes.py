@@ -4,9 +4,20 @@ from typing import Any
 
 from fastmlsp._extras import require
 
+_ARTISTS = {"line": ("lines", "Line2D"), "points": ("collections", "Collection")}
+
 
 def current(ax: Any) -> Any:
     return require("matplotlib.pyplot", "plot").gca() if ax is None else ax
+
+
+def styled(kind: str, defaults: dict[str, Any], style: dict[str, Any]) -> dict[str, Any]:
+    """The caller's keywords for a "line" or "points" replace ours under any alias."""
+    matplotlib = require("matplotlib", "plot")
+    module, name = _ARTISTS[kind]
+    artist = getattr(require(f"matplotlib.{module}", "plot"), name)
+    style = matplotlib.cbook.normalize_kwargs(style, artist)
+    return {key: x for key, x in defaults.items() if key != "color" or "c" not in style} | style
 
 
 def literal(text: Any) -> str:

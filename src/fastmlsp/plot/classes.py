@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from fastmlsp._checks import Floats
+from fastmlsp._checks import Floats, missing_labels
 from fastmlsp._compute.raster import points_of
 from fastmlsp._extras import require
 from fastmlsp._sources.tables import as_table, plain
 from fastmlsp.classification.decisions import decide
-from fastmlsp.plot._axes import check_columns, current, literal, name_axes
+from fastmlsp.plot._axes import check_columns, current, literal, name_axes, styled
 
 _REJECTED = "0.55"
 _SHADE = 0.25
 _PIXELS = 400
+_DOTS = {"s": 10, "linewidth": 0}
 _MOST_IN_LEGEND = 10  # Also the number of colours that Matplotlib cycles through.
 
 
@@ -39,7 +40,8 @@ def _colour(k: int, count: int) -> tuple[float, ...]:
 
 def _labels(X: Any, y: Any) -> Any:
     table = as_table(X) if isinstance(y, str) else None
-    return np.ma.asarray(plain(y) if table is None else table.column(y))
+    labels = np.ma.asarray(plain(y) if table is None else table.column(y)).reshape(-1)
+    return np.ma.masked_where(missing_labels(labels.data), labels)
 
 
 def projection(model: Any, X: Any, y: Any = None, ax: Any = None, **style: Any) -> Any:
@@ -53,7 +55,7 @@ def projection(model: Any, X: Any, y: Any = None, ax: Any = None, **style: Any) 
         if scores.shape[1] == 1:
             ax.hist(own[:, 0], edges, **{"alpha": 0.6} | named | style)
         else:
-            ax.scatter(own[:, 0], own[:, 1], **{"s": 10, "linewidths": 0} | named | style)
+            ax.scatter(own[:, 0], own[:, 1], **styled("points", _DOTS | named, style))
     ax.set(xlabel="component 1", ylabel="rows" if scores.shape[1] == 1 else "component 2")
     if y is not None and len(classes) <= _MOST_IN_LEGEND:
         ax.legend(loc="upper right")  # Finding the best place looks at every point.
@@ -87,7 +89,7 @@ def decision_regions(
     ax, rows = current(ax), None if X is None else model._rows(X).astype(np.float64)
     low, high = _extent(model, rows)
     xs, ys = np.linspace(low, high, _PIXELS).T
-    points = points_of([xs, ys])
+    points = model._nearest_possible(points_of([xs, ys]))
     if loss is None and reject_cost is None:
         actions, rejected = model.predict(points), np.zeros(len(points), np.bool_)
     elif not hasattr(model, "predict_proba"):
@@ -105,7 +107,7 @@ def decision_regions(
     ax.pcolormesh(xs, ys, image.reshape(_PIXELS, _PIXELS, 4).swapaxes(0, 1), rasterized=True)
     if rows is not None:
         own = "black" if y is None else [colours.get(x, (0, 0, 0)) for x in _labels(X, y).tolist()]
-        ax.scatter(*rows.T, **{"s": 10, "linewidths": 0, "color": own} | style)
+        ax.scatter(*rows.T, **styled("points", _DOTS | {"color": own}, style))
     shown = [(literal(name), colour) for name, colour in colours.items()]
     for name, colour in shown + [("rejected", _REJECTED)] * (reject_cost is not None):
         ax.fill([], [], color=colour, alpha=2 * _SHADE, label=name)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmlsp._checks import Floats, as_shares
 from fastmlsp._compute.raster import points_of
-from fastmlsp.plot._axes import check_columns, current, literal, name_axes
+from fastmlsp.plot._axes import check_columns, current, literal, name_axes, styled
 
 _DRAWS = 100_000
 
@@ -30,7 +30,7 @@ def density(model: Any, ax: Any = None, **style: Any) -> Any:
         values = np.linspace(low, high, 512)
         if model._is_discrete:
             values = np.unique(np.rint(values))
-            style = {"marker": "o", "linestyle": "none"} | style
+            style = styled("line", {"marker": "o", "linestyle": "none"}, style)
         (line,) = ax.plot(values, model.pdf(values), **style)
         if model._is_discrete:
             ax.vlines(values, 0, model.pdf(values), color=line.get_color())
@@ -43,18 +43,34 @@ def density(model: Any, ax: Any = None, **style: Any) -> Any:
     return ax
 
 
-def _surface(model: Any, masses: Floats) -> tuple[Any, Floats, Floats]:
-    """The axes of a grid, the density on it by rows of y, and the heights that enclose `masses`."""
-    if hasattr(model, "grid"):
-        axes, heights = model.grid()
-        return axes, heights.T, model.levels(masses)
-    draws = model.sample(_DRAWS, 0)
+def _terraces(model: Any, masses: Floats) -> tuple[Any, Floats, dict[float, float]]:
+    """As `_surface`. Cells of equal height go together, so a contour holds the share that it can."""
+    axes = [(edges[1:] + edges[:-1]) / 2 for edges in model.edges_]
+    heights = model.pdf(points_of(axes)).reshape(model.counts_.shape)
+    depths, places = np.unique(-np.append(heights, 0.0), return_inverse=True)
+    shares = np.bincount(places, np.append(model.counts_, 0.0)).cumsum()
+    shares /= shares[-1] + model.n_outside_
+    chosen = np.minimum(np.searchsorted(shares, masses), len(depths) - 2)
+    # A rim of zeros closes the contours at the ends of the range.
+    axes = [
+        np.r_[edges[0], axis, edges[-1]] for edges, axis in zip(model.edges_, axes, strict=True)
+    ]
+    levels = {-(depths[k] + depths[k + 1]) / 2: round(shares[k], 3) for k in chosen}
+    return axes, np.pad(heights.T, 1), levels
+
+
+def _surface(model: Any, masses: Floats) -> tuple[Any, Floats, dict[float, float]]:
+    """The axes of a grid, the density on it by rows of y, and the share within each contour."""
     if hasattr(model, "edges_"):
-        axes = [(edges[1:] + edges[:-1]) / 2 for edges in model.edges_]
+        return _terraces(model, masses)
+    if hasattr(model, "grid"):
+        (axes, heights), levels = model.grid(), model.levels(masses)
     else:
+        draws = model.sample(_DRAWS, 0)
         axes = np.linspace(draws.min(axis=0), draws.max(axis=0), 256).T
-    heights = model.pdf(points_of(list(axes))).reshape(len(axes[0]), -1).T
-    return axes, heights, np.quantile(model.pdf(draws), 1 - masses)
+        heights = model.pdf(points_of(list(axes))).reshape(len(axes[0]), -1)
+        levels = np.quantile(model.pdf(draws), 1 - masses)
+    return axes, heights.T, dict(zip(levels, masses, strict=True))
 
 
 def contours(model: Any, masses: Any = (0.5, 0.9, 0.99), ax: Any = None, **style: Any) -> Any:
@@ -64,7 +80,7 @@ def contours(model: Any, masses: Any = (0.5, 0.9, 0.99), ax: Any = None, **style
         raise ValueError(f"contours needs a continuous density, not a {type(model).__name__}.")
     ax, shares = current(ax), as_shares(masses, "masses")
     axes, heights, levels = _surface(model, shares)
-    labels = {level: f"{100 * share:g}%" for level, share in zip(levels, shares, strict=True)}
+    labels = {level: f"{100 * share:g}%" for level, share in levels.items()}
     if "cmap" not in style:
         style = {"colors": style.pop("color", "C0")} | style
     if _is_log(model):
@@ -109,7 +125,9 @@ def ellipses(
         (centre,) = ax.plot(*mean[places], **{"marker": "+"} | own)
         for radius in radii:
             curve = mean[places, None] + radius * outline
-            ax.plot(*curve, **{"color": centre.get_color()} | style | {"label": None})
+            ax.plot(
+                *curve, **styled("line", {"color": centre.get_color()}, style) | {"label": None}
+            )
     if label is not None:
         ax.legend()
     name_axes(ax, model, places)
