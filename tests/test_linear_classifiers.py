@@ -10,7 +10,7 @@ from fastmlsp import (
     LogisticRegression,
     Moments,
 )
-from fastmlsp._solvers import logistic
+from fastmlsp._solvers import cross_entropy
 from reference.regression import logistic_objective
 
 
@@ -81,7 +81,7 @@ def test_logistic_on_many_rows(rng, classes, kind):
 
 
 def test_logistic_with_too_many_parameters_for_one_hessian(monkeypatch):
-    monkeypatch.setattr(logistic, "_MOST_JOINT_PARAMETERS", 10)
+    monkeypatch.setattr(cross_entropy, "_MOST_JOINT_PARAMETERS", 10)
     X, y = load_digits(return_X_y=True)
     assert_is_minimum(LogisticRegression(0.01).fit(X[:500], y[:500]), X[:500], y[:500])
 

@@ -13,6 +13,7 @@ from fastmlsp._classifier import PosteriorClassifier
 from fastmlsp._compute.cuda.arrays import to_host
 from fastmlsp._fitted import Fitted, Settings
 from fastmlsp._solvers import logistic
+from fastmlsp._solvers.cross_entropy import CodedRows
 from fastmlsp._sources.chunks import Chunk, Columns
 from fastmlsp._sources.kinds import is_chunked, is_one_shot
 from fastmlsp._sources.scan import Scan
@@ -25,7 +26,7 @@ _HELD_VALUES = 1 << 23  # Files this small are not read again for each step.
 _WHY_PASSES = "LogisticRegression reads the rows once for each Newton step"
 
 
-def _coded(classes: Any, has_dropped: bool, chunk: Chunk) -> logistic.CodedRows:
+def _coded(classes: Any, has_dropped: bool, chunk: Chunk) -> CodedRows:
     if has_dropped:
         chunk = chunk.subset(np.flatnonzero(chunk.finite_rows() & chunk.weighty_rows()))
     assert chunk.y is not None
@@ -33,7 +34,7 @@ def _coded(classes: Any, has_dropped: bool, chunk: Chunk) -> logistic.CodedRows:
     places = np.searchsorted(classes, seen).astype(np.min_scalar_type(len(classes)))
     if first or not np.array_equal(places, np.arange(len(places))):
         codes = places.take(np.subtract(codes, first, dtype=np.intp, casting="unsafe"))
-    return logistic.CodedRows(to_host(chunk.rows), codes.astype(places.dtype), chunk.weights)
+    return CodedRows(to_host(chunk.rows), codes.astype(places.dtype), chunk.weights)
 
 
 class LogisticRegression(
