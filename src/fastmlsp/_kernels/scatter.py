@@ -24,6 +24,7 @@ from fastmlsp._kernels.moves import (
 from fastmlsp._kernels.tile import full, mul_add
 
 TILE_ROWS = 8 if REGISTERS == 32 else 4
+_HAS_LOW_TILES = TILE_ROWS == 4  # Eight sums barely hide the latency, so take twelve.
 SPARE_LINES = 4  # A register may run past the last line in use.
 _GUESS_ROWS = 16
 _ATTEMPTS = 6  # Each gains 16 digits, and a fill value of no weight can be 60 off.
@@ -148,10 +149,14 @@ def _add_products(work: Workspace, lines: int, coming: Any) -> None:
         add_to(work.products, (0, j), 0, squares + more_squares)
     at = 0
     for i in range(0, height - 1, TILE_ROWS):
-        end = i + TILE_ROWS
-        for j in range(0, end - LANES, 2 * LANES):
+        end, first = i + TILE_ROWS, 0
+        if _HAS_LOW_TILES:
+            while end - first >= 3 * LANES and end - first != 4 * LANES:
+                at = _add_tile(work, lines, i, first, full(0.0, TILE_ROWS, 3), coming, at)
+                first += 3 * LANES
+        for j in range(first, end - LANES, 2 * LANES):
             at = _add_tile(work, lines, i, j, full(0.0, TILE_ROWS, 2), coming, at)
-        if end % (2 * LANES):
+        if (end - first) % (2 * LANES):
             at = _add_tile(work, lines, i, end - LANES, full(0.0, TILE_ROWS, 1), coming, at)
 
 
