@@ -86,3 +86,9 @@ def test_late_names_outlast_the_joining_of_small_chunks(rng):
 @pytest.mark.parametrize("kind", [PCA, Gaussian, KernelDensity])
 def test_a_notebook_can_show_a_stream_that_is_too_short(kind):
     assert "n_samples_seen_" in kind().partial_fit(np.ones((1, 2)))._repr_html_()
+
+
+def test_one_late_fraction_makes_many_weights_relative(rng):
+    weights = np.append(rng.integers(1, 9, 40_000), 0.5)
+    model = Gaussian().fit(rng.normal(size=len(weights)), None, weights)
+    assert model.n_effective_ == pytest.approx(weights.sum() ** 2 / (weights**2).sum(), rel=1e-14)

@@ -8,6 +8,7 @@ import numpy as np
 from fastmlsp._checks import Floats
 
 WEIGHT_KINDS = ("auto", "frequency", "importance")
+_BLOCK = 15_000  # Temporaries this small stay in the cache, and need no new pages.
 
 
 class Tally(NamedTuple):
@@ -26,10 +27,12 @@ class Tally(NamedTuple):
         if weights is None:
             return cls(rows, omitted, 1.0, float(rows), float(rows))
         unit = math.ldexp(0.5, math.frexp(weights.max())[1])
-        scaled = weights / unit
-        total, squares = float(scaled.sum()), float(np.square(scaled, out=scaled).sum())
+        blocks = [weights[start : start + _BLOCK] for start in range(0, rows, _BLOCK)]
+        scaled = (block / unit for block in blocks)
+        sums = [(x.sum(), np.square(x, out=x).sum()) for x in scaled]
+        total, squares = map(math.fsum, zip(*sums, strict=True))
         # Every float past 2**53 is whole, which says nothing of its being a count.
-        whole = unit < 2.0**53 and bool((weights == np.rint(weights)).all())
+        whole = unit < 2.0**53 and all((x == np.rint(x)).all() for x in blocks)
         return cls(rows, omitted, unit, total, squares, whole)
 
     def merged(self, other: Tally) -> Tally:
