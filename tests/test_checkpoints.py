@@ -110,3 +110,10 @@ def test_a_kill_while_saving_leaves_the_old_file(tmp_path):
     process.communicate()
     assert process.returncode == -9
     assert fastmlsp.load(tmp_path / "model.npz").n_samples_seen_ == 2
+
+
+def test_a_bandwidth_by_name_goes_on(source):
+    model = fastmlsp.KernelDensity({"y": 3, "a": 1, "b": 2}, nan_policy="omit")
+    for _ in range(2):
+        fit_with_checkpoint(model, source, checkpoint=source.paths[0].with_name("c"), every=0)
+        assert (model.n_samples_seen_, model.bandwidth_.tolist()) == (5991, [1, 2, 3])

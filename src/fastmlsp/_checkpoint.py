@@ -37,10 +37,10 @@ def _resumed[E: Estimator[Any, Any]](
     chosen, options, *beside = earlier["reading"]
     if (chosen, TextOptions(*options), *beside) != job["reading"]:
         raise ValueError(f"The checkpoint is for other columns or options of reading. {again}")
-    settings, columns = fresh._settings(), model._state().columns
+    settings, fitted = fresh._settings(), model._state()
     if type(model) is type(fresh):
-        fresh._check_settings(settings, columns)
-    if type(model) is not type(fresh) or differences(model._settings(), settings, vars(settings)):
+        fresh._check_settings(settings, fitted.columns)
+    if type(model) is not type(fresh) or differences(fitted.settings, settings, vars(settings)):
         raise ValueError(f"The checkpoint is for {model!r}, not {fresh!r}. {again}")
     return model, earlier["next"]
 

@@ -28,7 +28,7 @@ from fastmlsp._kernels.scatter import (
 _BUFFER_VALUES = 1 << 11
 _LEAST_LINES = 64
 _TASK_VALUES = 1 << 20
-_BLAS_FROM_COLUMNS = 1500 if TILE_ROWS == 8 else 700
+_BLAS_FROM_COLUMNS = 1500 if TILE_ROWS == 8 else 700  # Where BLAS catches up with each tile.
 
 
 def no_rows(groups: int, columns: int, *, diagonal: bool) -> Groups:
