@@ -9,12 +9,13 @@ from typing import Any
 
 from fastmlsp._compute.cloud import Cloud
 from fastmlsp._compute.cuda.arrays import wants_gpu
-from fastmlsp._kernels.host import LANES
+from fastmlsp._kernels.host import HAS_AVX512, LANES
 
 CALL = 30e3  # What Python adds to any call.
 SET_UP = 1e6  # The same for preparing any method other than the direct sum.
 LINE_PER_SAMPLE = 100.0  # To prepare runs along a line.
 _PATIENCE = 8
+_EXPONENTIAL = 1.2 if HAS_AVX512 else 2.4  # Without its table, `exp2` takes twice the instructions.
 
 GPU_SHARE = LANES / 400
 """What a GPU pays of `direct_cost`. This is no measurement: at its peak, a data-centre card matches
@@ -44,5 +45,5 @@ def tree_cost(cloud: Cloud) -> float:
 
 
 def direct_cost(cloud: Cloud, queries: float) -> float:
-    base, per_column = (0.4, 0.33) if cloud.profile.is_compact else (1.2, 0.16)
+    base, per_column = (0.4, 0.33) if cloud.profile.is_compact else (_EXPONENTIAL, 0.16)
     return (queries + 1) * cloud.size * (base + per_column * cloud.columns) / LANES
